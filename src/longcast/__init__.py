@@ -1,0 +1,1 @@
+"""Long-context Transformer forecasting for your own tables."""

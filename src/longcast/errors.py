@@ -1,0 +1,26 @@
+"""What longcast raises and warns with."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LongcastError(ValueError):
+    """A mistake in the user's data or settings. The message names the cause and the remedy."""
+
+
+class LongcastWarning(UserWarning):
+    """Something the user should know about a result that is still usable."""
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Quote the first few names for a message."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(wrong: object, names: Iterable[object]) -> str:
+    """The sentence that follows an unknown name: the nearest valid one, or all of them."""
+    by_folded = {str(name).strip().casefold(): name for name in names}
+    close = get_close_matches(str(wrong).strip().casefold(), by_folded, n=1)
+    return f"Did you mean {by_folded[close[0]]!r}?" if close else f"Choose from {listing(by_folded.values())}."
