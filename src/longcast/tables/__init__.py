@@ -1,0 +1,21 @@
+"""Files and frames in and out: the header, the numbers and the times."""
+
+from longcast.tables.frames import Table, as_frame, find_column
+from longcast.tables.numbers import parse_numbers
+from longcast.tables.reader import read
+from longcast.tables.reading import Reading
+from longcast.tables.times import parse_times, time_columns
+from longcast.tables.writer import check_output, write
+
+__all__ = [
+    "Reading",
+    "Table",
+    "as_frame",
+    "check_output",
+    "find_column",
+    "parse_numbers",
+    "parse_times",
+    "read",
+    "time_columns",
+    "write",
+]
