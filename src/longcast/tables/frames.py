@@ -1,37 +1,58 @@
-"""Any table as a pandas frame."""
+"""Whatever a user calls a table, as a pandas frame."""
 
 import os
-from typing import Any, TypeAlias
+import unicodedata
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
-from longcast.errors import LongcastError, suggestion
+from longcast.errors import LongcastError, listing, suggestion
+from longcast.files import PathLike
+from longcast.tables.pandas_frames import from_arrow, with_plain_columns, without_missing_codes
 from longcast.tables.reader import read
 from longcast.tables.reading import Reading
 
-Table: TypeAlias = Any
+
+class _Polars(Protocol):
+    """A polars DataFrame or LazyFrame, named without importing polars."""
+
+    def lazy(self) -> Any: ...
+
+
+Table: TypeAlias = pd.DataFrame | pd.Series | pa.Table | _Polars | PathLike
 
 
 def as_frame(table: Table, reading: Reading) -> pd.DataFrame:
-    if isinstance(table, str | os.PathLike):
+    """The table with its times and ids in columns. A plain pandas frame comes back as it is, so never change it."""
+    if isinstance(table, pd.DataFrame):
+        frame = table
+    elif isinstance(table, str | os.PathLike):
         return read(table, **dict(reading))
-    if hasattr(table, "collect") and not isinstance(table, pd.DataFrame | pd.Series):
-        table = table.collect()
-    if isinstance(table, pd.Series):
-        table = table.to_frame(table.name or "value")
-    if not isinstance(table, pd.DataFrame):
-        if not hasattr(table, "to_pandas"):
-            raise LongcastError(f"Expected a table or a path, not {type(table).__name__}.")
-        table = table.to_pandas()
-    if isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
-        return table.rename_axis(table.index.name or "time").reset_index()
-    return table.reset_index() if any(table.index.names) else table
+    elif isinstance(table, pd.Series):
+        frame = table.to_frame("value" if table.name is None else table.name)
+    elif isinstance(table, pa.Table | pa.RecordBatch):
+        frame = from_arrow(pa.table(table))
+    elif type(table).__module__.startswith("polars.") and hasattr(table, "lazy"):
+        frame = from_arrow(table.lazy().collect().to_arrow())
+    else:
+        raise LongcastError(
+            f"Expected a pandas or polars frame, an Arrow table or a path, not {type(table).__name__}. "
+            "Wrap it in pandas.DataFrame."
+        )
+    return without_missing_codes(with_plain_columns(frame), reading)
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
-    if name in frame.columns:
+    """The column that a user means: the exact name, or the only one that differs just in spaces and letter case."""
+    if (name := str(name)) in frame.columns:
         return name
-    alike = [column for column in frame.columns if column.strip().casefold() == str(name).strip().casefold()]
+    alike = [column for column in frame.columns if _folded(column) == _folded(name)]
     if len(alike) == 1:
         return alike[0]
-    raise LongcastError(f"The table has no column {name!r}. {suggestion(name, frame.columns)}")
+    hint = f"Choose from {listing(alike)}." if alike else suggestion(name, frame.columns)
+    raise LongcastError(f"The table has no column {name!r}. {hint}")
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

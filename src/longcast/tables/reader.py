@@ -1,14 +1,103 @@
-"""A file as a frame."""
+"""A file as a frame: bytes, then a grid of cells, then the table within it, then numbers and times."""
 
-import sys
+import json
+import logging
+import os
+import re
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
+from longcast.errors import LongcastError, suggestion
 from longcast.files import PathLike
+from longcast.tables.axis import settle_times
+from longcast.tables.cells import as_cells
+from longcast.tables.columns import typed_frame
+from longcast.tables.delimited import SEPARATORS, check_overflow, read_delimited
+from longcast.tables.layout import find_table
+from longcast.tables.limits import check_shape
+from longcast.tables.pandas_frames import without_missing_codes
+from longcast.tables.parquet import PARQUET, read_parquet
+from longcast.tables.reading import Reading
+from longcast.tables.source import DAMAGE, load
+from longcast.tables.workbook import WORKBOOKS, read_sheet
+
+log = logging.getLogger("longcast")
 
 
 def read(source: PathLike, **reading: Any) -> pd.DataFrame:
-    if str(source).endswith(".parquet"):
-        return pd.read_parquet(source)
-    return pd.read_csv(sys.stdin if source == "-" else source)
+    """Read a CSV, TSV, xlsx, xls, JSON or Parquet file, a Parquet folder, or "-" for standard input.
+
+    Numbers and times come back as such, in the file's row order. The settings are those of `Reading`: `sheet`,
+    `encoding`, `timezone`, `dayfirst`, `decimal` and `missing`. How the file was read, and any rows left out, go to
+    the "longcast" logger at level INFO.
+    """
+    settings = Reading(**reading)
+    if not isinstance(source, str | os.PathLike):
+        raise LongcastError(f"read takes a path or '-', not {type(source).__name__}.")
+    label = "standard input" if source == "-" else os.fspath(source)
+    notes: list[str] = []
+    left_out: list[str] = []
+    try:
+        frame = _read_source(None if source == "-" else _local_path(label), settings, notes, left_out)
+    except LongcastError as error:
+        raise LongcastError(f"Cannot read {label}. {error}") from None
+    except DAMAGE as error:
+        cause = getattr(error, "strerror", None) or f"It is damaged or cut short ({str(error).strip()[:200]})"
+        raise LongcastError(f"Cannot read {label}. {cause}.") from error
+    try:
+        frame = settle_times(without_missing_codes(frame, settings), settings, notes, left_out)
+    except LongcastError as error:
+        raise LongcastError(f"Cannot read {label}. {error}") from None
+    log.info("Read %s: %s rows, %s columns (%s).", label, f"{len(frame):,}", frame.shape[1], ", ".join(notes))
+    if left_out:
+        log.info("Left out %s.", "; ".join(left_out))
+    return frame
+
+
+def _local_path(name: str) -> Path:
+    if re.match(r"[A-Za-z][\w+]+://", name):
+        raise LongcastError("Only local files are read. Download it first.")
+    path = Path(name).expanduser()
+    if not path.exists():
+        siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        hint = suggestion(path.name, siblings)
+        raise LongcastError(f"There is no such file. {hint if hint.startswith('Did') else 'Check the path.'}")
+    return path
+
+
+def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out: list[str]) -> pd.DataFrame:
+    data = path if path is not None and path.is_dir() else load(path)
+    if reading.sheet is not None and not (isinstance(data, bytes) and data.startswith(WORKBOOKS)):
+        notes.append("no sheets")  # the setting may be meant for another file of the same command
+    if isinstance(data, Path) or data.startswith(PARQUET):
+        notes.append("Parquet")
+        return read_parquet(data, reading)
+    if re.match(rb"\s*\[\s*\{", data):
+        notes.append("JSON")
+        return typed_frame(_records(data), reading, ",", notes)
+    if re.match(rb"(?i)(\xef\xbb\xbf)?\s*(<(\?xml|!doctype|html|table)|%PDF|\{\s*\")", data):
+        raise LongcastError("It is a web page, XML, PDF or nested JSON, not a table. Save the table as CSV or xlsx.")
+    if data.startswith(WORKBOOKS):
+        grid, which = read_sheet(data, reading.sheet)
+        notes.append(which)
+        layout, separator = find_table(grid), None
+    else:
+        text = read_delimited(data, reading.encoding)
+        notes += [text.encoding.replace("_", "-"), f"separated by {SEPARATORS[text.separator]}"]
+        layout, separator = find_table(text.grid), text.separator
+        check_overflow(text, layout.header_row)
+    del data  # as large as the cells, and no longer needed
+    left_out += layout.left_out
+    return typed_frame(layout.columns, reading, separator, notes)
+
+
+def _records(data: bytes) -> dict[str, pa.ChunkedArray]:
+    records = json.loads(data)
+    if not all(isinstance(record, dict) for record in records):
+        raise LongcastError("JSON must be a list of objects, one for each row.")
+    names = dict.fromkeys(name for record in records for name in record)
+    check_shape(len(records), len(names), max(len(data) * 10, 10**7))
+    return {name: pa.chunked_array([as_cells(record.get(name) for record in records)]) for name in names}

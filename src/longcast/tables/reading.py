@@ -1,5 +1,6 @@
 """The settings for what a table cannot say about itself."""
 
+import re
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -29,6 +30,14 @@ class Reading(Settings):
     @classmethod
     def _one_or_several(cls, codes: Any) -> Any:
         return () if codes is None else (codes,) if isinstance(codes, str) or not hasattr(codes, "__iter__") else codes
+
+    @field_validator("missing")
+    @classmethod
+    def _numbers_as_numbers(cls, codes: tuple[float | str, ...]) -> tuple[float | str, ...]:
+        """The command line gives -200 as text, and it must match -200.0 too."""
+        return tuple(
+            float(code) if re.fullmatch(r"[-+]?\d+(\.\d+)?(e[-+]?\d\d?)?", str(code)) else code for code in codes
+        )
 
     @field_validator("encoding")
     @classmethod

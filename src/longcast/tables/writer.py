@@ -1,20 +1,154 @@
-"""A frame as a file."""
+"""A frame as a file, in the format that its extension names."""
 
+import bz2
+import gzip
+import io
+import json
+import lzma
+import re
 import sys
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from longcast.errors import LongcastError
 from longcast.files import PathLike, check_writable, replacing
+from longcast.tables.cells import FORMULA, spell
+
+SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
+_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+_PACKINGS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file),
+    ".bz2": lambda file: bz2.open(file, "wb"),  # noqa: SIM115
+    ".xz": lambda file: lzma.open(file, "wb"),  # noqa: SIM115
+    ".zst": lambda file: pa.CompressedOutputStream(file, "zstd"),
+}
 
 
 def check_output(path: PathLike | None) -> None:
-    if path not in (None, "-"):
+    """Refuse an unknown extension or a place that cannot be written, before any work is done."""
+    if path is not None and str(path) != "-":
         check_writable(path)
+        _format(Path(path))
 
 
 def write(frame: pd.DataFrame, path: PathLike | None) -> None:
-    if path is None or path == "-":
-        frame.to_csv(sys.stdout, index=False)
+    """Write the frame without its index, replacing the file only once it is whole. None or "-" is CSV on stdout."""
+    if path is None or str(path) == "-":
+        sys.stdout.flush()
+        # Bytes, so that the result is UTF-8 whatever the locale. A notebook's stdout takes only text.
+        _write_delimited(frame, getattr(sys.stdout, "buffer", sys.stdout), ",")
+        sys.stdout.flush()
         return
-    with replacing(path) as draft:
-        (frame.to_parquet if draft.suffix == ".parquet" else frame.to_csv)(draft, index=False)
+    check_output(path)
+    kind, packing = _format(Path(path))
+    with replacing(path) as draft, _opened(draft, packing, Path(path).stem) as file:
+        if kind in _SEPARATORS:
+            _write_delimited(frame, file, _SEPARATORS[kind])
+        else:
+            _WRITERS[kind](frame, file)
+
+
+def _format(path: Path) -> tuple[str, str]:
+    last, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
+    if last in _SEPARATORS or last in _WRITERS:
+        return last, ""
+    if (last in _PACKINGS or last == ".zip") and inner in _SEPARATORS:
+        return inner, last
+    if path.exists() and not path.is_file():  # a pipe or a device
+        return ".csv", ""
+    raise LongcastError(
+        f"Cannot write {path}: its extension names no known format. "
+        "Use .csv, .tsv, .parquet, .xlsx or .json; .csv and .tsv may end in .gz, .bz2, .xz, .zst or .zip."
+    )
+
+
+@contextmanager
+def _opened(path: Path, packing: str, member: str) -> Iterator[IO[bytes]]:
+    with path.open("wb") as file:
+        if packing == ".zip":
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+                with archive.open(member, "w", force_zip64=True) as packed:
+                    yield packed
+        elif packing:
+            with _PACKINGS[packing](file) as packed:
+                yield packed
+        else:
+            yield file
+
+
+def _write_delimited(frame: pd.DataFrame, file: Any, separator: str) -> None:
+    safe = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind == "O" and any(_defused(value) is not value for value in frame[name].unique()):
+            safe[name] = frame[name].map(_defused)
+    # Between tabs a bare 1.234 could be a thousand, so there it is spelled 1.2340.
+    options = {"float_format": spell} if separator == "\t" else {}
+    header = [_defused(name) for name in frame.columns]
+    mode = "w" if isinstance(file, io.TextIOBase) else "wb"
+    safe.to_csv(file, sep=separator, index=False, header=header, mode=mode, lineterminator="\n", **options)
+
+
+def _defused(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+
+
+def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
+    import xlsxwriter
+
+    if len(frame) > SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
+        raise LongcastError(
+            f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, and this table has {len(frame):,} and "
+            f"{frame.shape[1]:,}. Write .csv or .parquet."
+        )
+    with xlsxwriter.Workbook(file, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for place, (name, column) in enumerate(frame.items()):
+            style = None
+            if column.dtype.kind == "M" and column.dt.tz is None and not column.min().year < 1901:
+                daily = not (column.dt.normalize() < column).any()
+                style = book.add_format({"num_format": "yyyy-mm-dd" if daily else "yyyy-mm-dd hh:mm:ss"})
+            sheet.set_column(place, place, max(len(str(name)) + 2, 25 if column.dtype.kind == "M" else 12))
+            # A sheet has no zones and no dates before 1900, so such times are written as ISO text.
+            values = _plain_values(column) if style is None else column.astype(object).where(column.notna(), None)
+            for row, value in enumerate([str(name), *values]):
+                if isinstance(value, str):  # `write` would take =1+1 and {=A1} for formulas
+                    sheet.write_string(row, place, value)
+                elif value is not None:
+                    sheet.write(row, place, value, style)
+
+
+def _write_json(frame: pd.DataFrame, file: IO[bytes]) -> None:
+    names = [str(name) for name in frame.columns]
+    rows = zip(*(_plain_values(column) for _, column in frame.items()), strict=True)
+    lines = (json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows)
+    file.write(("[\n" + ",\n".join(lines) + "\n]\n").encode())
+
+
+def _plain_values(column: pd.Series) -> list[Any]:
+    """Numbers, text and None. Times are ISO text, with their offset if they have one."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, int | str) or (isinstance(value, float) and np.isfinite(value)):
+            return value
+        return value.isoformat() if isinstance(value, pd.Timestamp) else spell(value)
+
+    if column.dtype == np.float32:  # so that 0.1 does not become 0.10000000149
+        column = column.astype(str).astype(np.float64)
+    return [plain(value) for value in column.tolist()]
+
+
+_WRITERS: dict[str, Callable[[pd.DataFrame, IO[bytes]], None]] = {
+    ".parquet": lambda frame, file: frame.to_parquet(file, index=False),
+    ".xlsx": _write_workbook,
+    ".json": _write_json,
+}

@@ -1,0 +1,90 @@
+"""How fast `read` is beside pyarrow, and how it scales.
+
+python benchmarks/reading.py [--rows 10000000]
+python benchmarks/reading.py FOLDER            # rows and span of each file in it
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from longcast.errors import LongcastError
+from longcast.tables import Reading, parse_times, read, time_columns
+
+READERS = {"pyarrow": "csv.read_csv(path).to_pandas()", "longcast": "read(path)"}
+# Each reading gets a fresh process, so that its peak memory is its own. VmHWM needs Linux.
+TRIAL = """
+import re, sys, time
+from pathlib import Path
+from pyarrow import csv
+from longcast.tables import read
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+path, before, start = sys.argv[1], peak(), time.perf_counter()
+{reader}
+print([time.perf_counter() - start, peak() - before])
+"""
+
+
+def write_panel(path: Path, series: int, steps: int) -> None:
+    random = np.random.default_rng(0)
+    columns = {
+        "store": pa.array([f"s{number}" for number in range(series)]).take(np.repeat(np.arange(series), steps)),
+        "time": np.tile(pd.date_range("2000", periods=steps, freq="min", unit="s"), series),
+        "sales": random.uniform(0, 1000, series * steps).round(2),
+        "visits": random.integers(0, 500, series * steps),
+    }
+    csv.write_csv(pa.table(columns), path, csv.WriteOptions(quoting_style="none"))
+
+
+def measure(reader: str, path: Path) -> tuple[float, float]:
+    """Seconds and added peak megabytes, the best of three."""
+    command = [sys.executable, "-c", TRIAL.format(reader=READERS[reader]), str(path)]
+    seconds, megabytes = np.min([json.loads(subprocess.check_output(command)) for _ in range(3)], axis=0)
+    return seconds, megabytes
+
+
+def compare(rows: int) -> None:
+    steps = rows // 1000
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "panel.csv")
+        write_panel(path, 1000, steps)
+        (theirs, their_peak), (ours, peak) = measure("pyarrow", path), measure("longcast", path)
+        print(f"{rows:,} rows, {path.stat().st_size / 1e6:.0f} MB")
+        print(f"pyarrow   {theirs:.2f} s, {their_peak:.0f} MB")
+        print(f"longcast  {ours:.2f} s, {peak:.0f} MB: {ours / theirs:.2f}x the time")
+        for grown, shape in {"steps": (1000, steps // 10), "series": (100, steps)}.items():
+            write_panel(path, *shape)
+            seconds, megabytes = measure("longcast", path)
+            print(f"10x the {grown}: {ours / seconds:.1f}x the time, {peak / megabytes:.1f}x the memory")
+
+
+def survey(folder: Path) -> None:
+    for path in sorted(path for path in folder.iterdir() if path.suffix != ".md"):
+        try:
+            frame = read(path)
+            spans = {name: parse_times(frame[name], Reading()) for name in time_columns(frame)[:1]}
+        except LongcastError as error:
+            print(f"{path.name}: {error}")
+            continue
+        span = "".join(f", {name!r} from {times.min()} to {times.max()}" for name, times in spans.items())
+        print(f"{path.name}: {len(frame):,} rows{span}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    arguments = parser.parse_args()
+    if arguments.folder:
+        survey(arguments.folder)
+    else:
+        compare(arguments.rows)

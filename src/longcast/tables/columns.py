@@ -1,0 +1,99 @@
+"""Columns of cells as numbers, times or text, whichever each holds."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from longcast.errors import LongcastError
+from longcast.tables.axis import is_clock
+from longcast.tables.cells import MISSING, AmbiguousError, Cells, blank_out, cast, matches, plain, tidy
+from longcast.tables.conventions import CLOCK_NAME, is_named, names_a_date, names_a_time
+from longcast.tables.dates import looks_like_time, read_times
+from longcast.tables.numbers import NUMBER, WORDS, decimal_marks, read_numbers
+from longcast.tables.reading import Reading
+
+SAMPLE = 200
+_LONGEST_NUMBER = 15  # digits; a longer one is an id, and float64 would round it
+_USUAL_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())] + ["NaN", "None"]
+
+
+def typed_frame(columns: dict[str, Cells], reading: Reading, separator: str | None, notes: list[str]) -> pd.DataFrame:
+    """A column with an unreadable cell stays text: it may not be needed, and whoever does need it names the cell."""
+    samples = [cells[:SAMPLE].combine_chunks() for cells in list(columns.values())[:50]]
+    marks = decimal_marks(pa.concat_arrays(samples)) if samples else set()
+    usual_mark = marks.pop() if len(marks) == 1 else "." if separator == "," and not marks else None
+    if (reading.decimal or usual_mark) == ",":
+        notes.append("decimal commas")
+    doubts: list[LongcastError] = []
+
+    def typed(name: str) -> pd.Series:
+        cells = columns[name]
+        if is_named(name, CLOCK_NAME) and any(map(names_a_date, columns.keys() - {name})) and is_clock(name, cells):
+            return tidy(cells).to_pandas()
+        if (numbers := _machine_numbers(cells, reading, usual_mark)) is not None and not _is_month(name, cells):
+            return numbers
+        sample = plain(cells.drop_null()[:SAMPLE] if cells.null_count else cells[:SAMPLE]).drop_null()
+        if looks_like_time(sample).sum() > len(sample) / 2 or _is_month(name, cells):
+            try:
+                return read_times(name, cells, reading)
+            except LongcastError as doubt:
+                doubts.append(doubt)
+        elif (numbers := _written_numbers(name, cells, sample, reading, usual_mark)) is not None:
+            return numbers
+        return tidy(cells).to_pandas()
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow lets go of the interpreter while it works
+        frame = pd.DataFrame(dict(zip(columns, pool.map(typed, columns), strict=True)), copy=False)
+    ambiguous = sorted((doubt for doubt in doubts if isinstance(doubt, AmbiguousError)), key=str)
+    if ambiguous and not any(dtype.kind == "M" for dtype in frame.dtypes):
+        raise ambiguous[0]
+    return frame
+
+
+def _is_month(name: str, cells: Cells) -> bool:
+    """2021.10 is October under a heading such as "month", and as a number would be mistaken for January."""
+    return names_a_time(name) and bool(matches(cells[:SAMPLE], r"[12]\d{3}\.(?:0\d|1[0-2])|[01]\d\.[12]\d{3}").all())
+
+
+def _machine_numbers(cells: Cells, reading: Reading, usual_mark: str | None) -> pd.Series | None:
+    """The quick way, for a column that a program wrote."""
+    if (numbers := cast(cells, pa.int64())) is not None:
+        return None if _is_code(cells) else numbers.to_pandas()
+    if (reading.decimal or usual_mark) != "." or cast(blank_out(cells[:SAMPLE], _USUAL_MISSING), pa.float64()) is None:
+        return None
+    if not pc.any(pc.match_substring(cells[:SAMPLE], ".")).as_py():  # perhaps ids: 007, 1E5, or NA among others
+        return None
+    if (numbers := cast(cells, pa.float64())) is None:
+        numbers = cast(blank_out(cells, _USUAL_MISSING), pa.float64())
+    return None if numbers is None or numbers.null_count == len(numbers) else numbers.to_pandas()
+
+
+def _is_code(digits: Cells) -> bool:
+    lengths = pc.binary_length(digits)
+    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.greater(lengths, 1))).as_py()
+    return bool(padded or (pc.max(lengths).as_py() or 0) > _LONGEST_NUMBER)
+
+
+def _written_numbers(name: str, cells: Cells, sample: Cells, reading: Reading, mark: str | None) -> pd.Series | None:
+    words = [code.lower() for code in reading.missing if isinstance(code, str)]
+    if not matches(blank_out(sample, [*words, *WORDS]).drop_null(), NUMBER).all():
+        return None
+    values = plain(pc.unique(cells)).drop_null()
+    if not len(values):
+        return None
+    whole = matches(values, r"\d+")
+    if whole.all() and _is_code(values):
+        return None
+    # Flat 2B and part 12E3 are names. A real 2B or 12E3 comes with others that have decimals or a sign.
+    if matches(values, r"\d+(?:[kmb]|e\d+)?").all() and not whole.all():
+        return None
+    numbers, bad = read_numbers(name, cells, reading, mark)
+    if bad.any():
+        return None
+    if matches(values, "true|false").all() and not np.isnan(numbers).any():
+        return pd.Series(numbers.astype(bool))
+    exact = (np.abs(numbers) < 2**53).all() and (numbers == np.floor(numbers)).all()
+    return pd.Series(numbers.astype(np.int64) if exact else numbers)

@@ -1,0 +1,56 @@
+"""The one shape of frame that the rest of longcast sees: no index that matters, text names, no missing-value codes."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from longcast.errors import LongcastError, listing
+from longcast.tables.conventions import names_a_time
+from longcast.tables.limits import check_shape
+from longcast.tables.numbers import without_codes
+from longcast.tables.reading import Reading
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    for place, field in enumerate(table.schema):
+        if pa.types.is_decimal(field.type) and field.type.scale > 0:  # through text, which rounds correctly
+            table = table.set_column(place, field.name, table.column(place).cast(pa.string()).cast(pa.float64()))
+    return table.to_pandas(date_as_object=False)
+
+
+def with_plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame itself, unless its index holds times or ids, or its names are not text."""
+    check_shape(0, len(frame.columns))
+    if frame.columns.inferred_type != "string":
+        levels = (name if isinstance(name, tuple) else (name,) for name in frame.columns)
+        frame = frame.set_axis([" ".join(map(str, name)).strip() for name in levels], axis=1)
+    if not frame.columns.is_unique:
+        twice = [name for name, count in Counter(frame.columns).items() if count > 1]
+        raise LongcastError(f"The table has more than one column called {listing(twice)}. Rename or drop one.")
+    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
+        return frame
+    moved = {}
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is None and (values.dtype.kind == "M" or values.inferred_type in ("period", "date", "datetime")):
+            name = "time"
+        if name is not None and str(name) not in frame.columns:  # set_index(drop=False) leaves it in both places
+            moved[str(name)] = values
+    return pd.concat([pd.DataFrame(moved), frame.reset_index(drop=True)], axis=1) if moved else frame
+
+
+def without_missing_codes(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    if not reading.missing:
+        return frame
+    frame = frame.copy(deep=False)
+    words = [code for code in reading.missing if isinstance(code, str)]
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind in "iuf" and not names_a_time(name):  # step 999 is a step, whatever 999 means elsewhere
+            coded = np.isnan(without_codes(frame[name].to_numpy(np.float64, na_value=np.nan), reading))
+        else:
+            coded = frame[name].isin(words).to_numpy() if dtype.kind == "O" else np.False_
+        if coded.any():
+            frame[name] = frame[name].mask(coded)
+    return frame
