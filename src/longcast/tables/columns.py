@@ -20,17 +20,21 @@ _LONGEST_NUMBER = 15  # digits; a longer one is an id, and float64 would round i
 _USUAL_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())] + ["NaN", "None"]
 
 
-def typed_frame(columns: dict[str, Cells], reading: Reading, separator: str | None, notes: list[str]) -> pd.DataFrame:
-    """A column with an unreadable cell stays text: it may not be needed, and whoever does need it names the cell."""
+def decimal_mark(columns: dict[str, Cells], reading: Reading, separator: str | None) -> str | None:
+    """The mark of the file as a whole, for a column such as 1.234 that cannot show its own."""
     samples = [cells[:SAMPLE].combine_chunks() for cells in list(columns.values())[:50]]
-    marks = decimal_marks(pa.concat_arrays(samples)) if samples else set()
-    usual_mark = marks.pop() if len(marks) == 1 else "." if separator == "," and not marks else None
-    if (reading.decimal or usual_mark) == ",":
-        notes.append("decimal commas")
+    marks = decimal_marks(pa.chunked_array(samples, pa.string()))
+    return reading.decimal or (marks.pop() if len(marks) == 1 else "." if separator == "," and not marks else None)
+
+
+def typed_frame(columns: dict[str, Cells], reading: Reading, usual_mark: str | None) -> pd.DataFrame:
+    """A column with an unreadable cell stays text: it may not be needed, and whoever does need it names the cell."""
     doubts: list[LongcastError] = []
 
     def typed(name: str) -> pd.Series:
         cells = columns[name]
+        if cells.type != pa.string():
+            return cells.to_pandas()
         if is_named(name, CLOCK_NAME) and any(map(names_a_date, columns.keys() - {name})) and is_clock(name, cells):
             return tidy(cells).to_pandas()
         if (numbers := _machine_numbers(cells, reading, usual_mark)) is not None and not _is_month(name, cells):

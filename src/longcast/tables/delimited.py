@@ -17,7 +17,15 @@ from longcast.tables.limits import check_shape
 from longcast.tables.numbers import NUMBER
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+ENCODINGS = [
+    "ascii",
+    "utf_8",
+    "utf_32",
+    "utf_16",
+    "gb2312",
+    "cp1252",
+    "gb18030",
+]  # the least often valid by chance first
 _HEAD_BYTES = 2**20
 _BATCH_ROWS = 50_000
 
@@ -28,6 +36,10 @@ class Delimited:
     encoding: str
     separator: str
     lengths: np.ndarray | None  # how many fields each row has, where they differ
+
+    def notes(self, decimal_mark: str | None) -> list[str]:
+        encoding = {"ascii": "utf-8"}.get(self.encoding, self.encoding.replace("_", "-"))
+        return [encoding, f"separated by {SEPARATORS[self.separator]}"] + ["decimal commas"] * (decimal_mark == ",")
 
 
 def read_delimited(data: bytes, encoding: str | None) -> Delimited:
@@ -50,8 +62,10 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     from charset_normalizer import from_bytes
 
     if encoding is None:
-        match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-        encoding = match.encoding if match else "utf_8"
+        # Its own ranking is made for prose, and among digits takes even valid UTF-8 for Chinese.
+        fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False)
+        messy = {name: name == "cp1252" and fit.chaos > 0.1 for fit in fits for name in fit.could_be_from_charset}
+        encoding = min(messy, key=lambda name: (messy[name], ENCODINGS.index(name)), default="utf_8")
     try:
         return (data if encoding == "ascii" else data.decode(encoding).removeprefix("\ufeff").encode()), encoding
     except UnicodeError:
@@ -75,7 +89,10 @@ def _separator(lines: list[str]) -> str:
             return False, typed if width > 1 and count >= 0.8 * len(rows) else -1, 0
         return typed > len(rows) / 10, typed, count if width > 1 else 0
 
-    return max((separator for separator in SEPARATORS if separator == "," or separator in "".join(lines)), key=merit)
+    found = [separator for separator in SEPARATORS if separator == "," or separator in "".join(lines)]
+    if found == [",", " "] and all("," in line for line in lines):
+        return ","
+    return max(found, key=merit) if len(found) > 1 else ","
 
 
 def _even_rows(data: bytes, lines: list[str], separator: str) -> pa.Table | None:

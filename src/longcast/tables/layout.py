@@ -36,7 +36,7 @@ class Survey:
     @classmethod
     def of(cls, grid: pa.Table, rows: np.ndarray | None = None) -> Self:
         places = [place for place in range(grid.num_columns) if place < 50 or place >= grid.num_columns - 10]
-        part = grid.select(places)[:HEAD_ROWS] if rows is None else grid.select(places).take(rows)
+        part = grid.select(places)[:HEAD_ROWS] if rows is None else _take(grid.select(places), rows)
         cells = pa.chunked_array([chunk for column in part.columns for chunk in column.chunks], pa.string())
         cells = cells.combine_chunks()
         masks = (~is_blank(cells), matches(plain(cells), NUMBER), looks_like_time(cells))
@@ -133,12 +133,12 @@ def _rows_outside(body: pa.Table, head: Survey, start: int, header: list[str | N
     doubtful = ~flags(pc.and_(pc.greater_equal(key, "0"), pc.less(key, ":")))
     doubtful[-_TAIL_ROWS:] = True
     rows = np.flatnonzero(doubtful)
-    doubted = key.take(rows)
+    doubted = _take(key, rows)
     values = pc.unique(doubted)
     fits = looks_like_time(values) if head.dated else matches(plain(values), NUMBER)
     rows = rows[~fits[np.asarray(pc.index_in(doubted, values))]]
     empty = np.ones(len(rows), bool)
-    for column in body.take(rows).columns:
+    for column in _take(body, rows).columns:
         empty &= is_blank(column)
     blank, rows = rows[empty], rows[~empty]
     if not (head.time.any() or head.number.any()):
@@ -147,7 +147,7 @@ def _rows_outside(body: pa.Table, head: Survey, start: int, header: list[str | N
     numeric = head.number[start:].sum(0) > head.filled[start:].sum(0) / 2
     valued = (odd.number & numeric).any(1) | odd.time.any(1)
     heading = (header[head.places[head.key]] or "").strip() if header else ""
-    repeated = flags(pc.equal(pc.utf8_trim(key.take(rows), " \ufeff"), heading)) & bool(heading)
+    repeated = flags(pc.equal(pc.utf8_trim(_take(key, rows), " \ufeff"), heading)) & bool(heading)
     mistyped = odd.where(r"\d[^\pL]*")[:, head.key]
     prose = repeated | odd.where(_TOTAL).any(1) | (~valued & ~mistyped & (odd.filled.sum(1) == 1))
     inside = np.ones(len(body), bool)
@@ -160,6 +160,13 @@ def _rows_outside(body: pa.Table, head: Survey, start: int, header: list[str | N
     unlike_time = ~odd.where(r"\d.*")[:, head.key]
     prose |= below & ((apart & unlike_time) | (~valued & ~mistyped) | (unlike_time & summary))
     return blank, rows[prose]
+
+
+def _take(cells: Cells, rows: np.ndarray) -> Cells:
+    """Some rows, in order. Arrow's own `take` would first copy every chunk into one."""
+    chosen = np.zeros(len(cells), bool)
+    chosen[rows] = True
+    return cells.filter(chosen)
 
 
 def _count(count: int, noun: str) -> str:

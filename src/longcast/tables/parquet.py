@@ -65,4 +65,4 @@ def _read_folder(folder: Path, reading: Reading) -> pd.DataFrame:
     check_shape(parts.count_rows(), len(parts.schema))
     table = parts.to_table()
     frame = with_plain_columns(from_arrow(table.drop_columns(keys.names))).reset_index(drop=True)
-    return frame.assign(**typed_frame({key: table[key] for key in keys.names}, reading, ",", []))
+    return frame.assign(**typed_frame({key: table[key] for key in keys.names}, reading, "."))

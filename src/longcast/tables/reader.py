@@ -14,12 +14,13 @@ from longcast.errors import LongcastError, suggestion
 from longcast.files import PathLike
 from longcast.tables.axis import settle_times
 from longcast.tables.cells import as_cells
-from longcast.tables.columns import typed_frame
-from longcast.tables.delimited import SEPARATORS, check_overflow, read_delimited
+from longcast.tables.columns import decimal_mark, typed_frame
+from longcast.tables.delimited import check_overflow, read_delimited
 from longcast.tables.layout import find_table
 from longcast.tables.limits import check_shape
 from longcast.tables.pandas_frames import without_missing_codes
 from longcast.tables.parquet import PARQUET, read_parquet
+from longcast.tables.quick import read_clean
 from longcast.tables.reading import Reading
 from longcast.tables.source import DAMAGE, load
 from longcast.tables.workbook import WORKBOOKS, read_sheet
@@ -69,6 +70,8 @@ def _local_path(name: str) -> Path:
 
 
 def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out: list[str]) -> pd.DataFrame:
+    if path is not None and (frame := read_clean(path, reading, notes)) is not None:
+        return frame
     data = path if path is not None and path.is_dir() else load(path)
     if reading.sheet is not None and not (isinstance(data, bytes) and data.startswith(WORKBOOKS)):
         notes.append("no sheets")  # the setting may be meant for another file of the same command
@@ -77,21 +80,23 @@ def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out
         return read_parquet(data, reading)
     if re.match(rb"\s*\[\s*\{", data):
         notes.append("JSON")
-        return typed_frame(_records(data), reading, ",", notes)
+        return typed_frame(_records(data), reading, ".")
     if re.match(rb"(?i)(\xef\xbb\xbf)?\s*(<(\?xml|!doctype|html|table)|%PDF|\{\s*\")", data):
         raise LongcastError("It is a web page, XML, PDF or nested JSON, not a table. Save the table as CSV or xlsx.")
     if data.startswith(WORKBOOKS):
         grid, which = read_sheet(data, reading.sheet)
+        layout = find_table(grid)
+        mark = decimal_mark(layout.columns, reading, None)
         notes.append(which)
-        layout, separator = find_table(grid), None
     else:
         text = read_delimited(data, reading.encoding)
-        notes += [text.encoding.replace("_", "-"), f"separated by {SEPARATORS[text.separator]}"]
-        layout, separator = find_table(text.grid), text.separator
+        layout = find_table(text.grid)
         check_overflow(text, layout.header_row)
+        mark = decimal_mark(layout.columns, reading, text.separator)
+        notes += text.notes(mark)
     del data  # as large as the cells, and no longer needed
     left_out += layout.left_out
-    return typed_frame(layout.columns, reading, separator, notes)
+    return typed_frame(layout.columns, reading, mark)
 
 
 def _records(data: bytes) -> dict[str, pa.ChunkedArray]:

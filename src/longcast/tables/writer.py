@@ -73,9 +73,9 @@ def _format(path: Path) -> tuple[str, str]:
 def _opened(path: Path, packing: str, member: str) -> Iterator[IO[bytes]]:
     with path.open("wb") as file:
         if packing == ".zip":
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-                with archive.open(member, "w", force_zip64=True) as packed:
-                    yield packed
+            archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED)
+            with archive, archive.open(member, "w", force_zip64=True) as packed:
+                yield packed
         elif packing:
             with _PACKINGS[packing](file) as packed:
                 yield packed
