@@ -23,7 +23,7 @@ MISSING = (
     *("missing", "(blank)", r"\n", "-", "--", "---", "\u2013", "\u2014", "\u2014\u2014", ".", "..", "...", ":", "?"),
     *("#n/a", "#na", "#nv", "#div/0!", "#value!", "#wert!", "#ref!", "#num!", "#name?", "#null!", "无", "空", "缺失"),
 )
-# Text that a spreadsheet would run. It is written behind an apostrophe, which reading takes off again.
+# Text that a spreadsheet would run. In CSV it is written behind an apostrophe, which reading takes off again.
 FORMULA = r"'*(?:=|[-+@].*[(|!])"
 
 
@@ -79,7 +79,9 @@ def is_blank(cells: Cells) -> Mask:
 
 
 def blank_out(cells: Cells, spellings: Iterable[str]) -> Cells:
-    return pc.if_else(pc.is_in(cells, pa.array(list(spellings), cells.type)), None, cells)
+    found = flags(pc.is_in(cells, pa.array(list(spellings), cells.type)))
+    # Not if_else, which garbles a slice of text in Arrow 16.
+    return cells.take(pa.array(np.arange(len(cells)), mask=found)) if found.any() else cells
 
 
 def distinct(cells: Cells) -> tuple[Cells, npt.NDArray[np.int32]]:
@@ -90,16 +92,16 @@ def distinct(cells: Cells) -> tuple[Cells, npt.NDArray[np.int32]]:
 
 def plain(cells: Cells) -> Cells:
     """Cells as the patterns expect them: lower case, ordinary digits and spaces, and null for "missing"."""
-    cells = _where_not_ascii(cells, lambda text: unicodedata.normalize("NFKC", text).lower().replace("\u2212", "-"))
-    return blank_out(pc.utf8_trim_whitespace(pc.ascii_lower(cells)), MISSING)
+    cells = _where_not_ascii(cells, lambda text: unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
+    return blank_out(pc.utf8_trim_whitespace(pc.utf8_lower(cells)), MISSING)  # ascii_lower garbles some slices
 
 
-def tidy(cells: Cells) -> Cells:
+def tidy(cells: Cells, defused: bool = True) -> Cells:
     """Text without the differences that nobody sees, which would split one id in two."""
     values = pc.unique(cells)
     tidied = _where_not_ascii(values, lambda text: unicodedata.normalize("NFC", text))
     tidied = pc.utf8_trim_whitespace(pc.utf8_trim(tidied, "\0\ufeff\u200b"))
-    tidied = blank_out(pc.replace_substring_regex(tidied, f"^'({FORMULA})", r"\1"), [""])
+    tidied = blank_out(pc.replace_substring_regex(tidied, f"^'({FORMULA})", r"\1") if defused else tidied, [""])
     return cells if tidied.equals(values) else tidied.take(pc.index_in(cells, values))
 
 

@@ -27,7 +27,9 @@ def decimal_mark(columns: dict[str, Cells], reading: Reading, separator: str | N
     return reading.decimal or (marks.pop() if len(marks) == 1 else "." if separator == "," and not marks else None)
 
 
-def typed_frame(columns: dict[str, Cells], reading: Reading, usual_mark: str | None) -> pd.DataFrame:
+def typed_frame(
+    columns: dict[str, Cells], reading: Reading, usual_mark: str | None, is_csv: bool = False
+) -> pd.DataFrame:
     """A column with an unreadable cell stays text: it may not be needed, and whoever does need it names the cell."""
     doubts: list[LongcastError] = []
 
@@ -36,7 +38,7 @@ def typed_frame(columns: dict[str, Cells], reading: Reading, usual_mark: str | N
         if cells.type != pa.string():
             return cells.to_pandas()
         if is_named(name, CLOCK_NAME) and any(map(names_a_date, columns.keys() - {name})) and is_clock(name, cells):
-            return tidy(cells).to_pandas()
+            return tidy(cells, defused=is_csv).to_pandas()
         if (numbers := _machine_numbers(cells, reading, usual_mark)) is not None and not _is_month(name, cells):
             return numbers
         sample = plain(cells.drop_null()[:SAMPLE] if cells.null_count else cells[:SAMPLE]).drop_null()
@@ -47,7 +49,7 @@ def typed_frame(columns: dict[str, Cells], reading: Reading, usual_mark: str | N
                 doubts.append(doubt)
         elif (numbers := _written_numbers(name, cells, sample, reading, usual_mark)) is not None:
             return numbers
-        return tidy(cells).to_pandas()
+        return tidy(cells, defused=is_csv).to_pandas()
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow lets go of the interpreter while it works
         frame = pd.DataFrame(dict(zip(columns, pool.map(typed, columns), strict=True)), copy=False)

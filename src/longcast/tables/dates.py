@@ -149,8 +149,10 @@ def _days(name: object, written: Cells, fields: Fields, dayfirst: bool | None) -
     if dayfirst is not None:
         return by_day if dayfirst else by_month
     best = _better(by_day, by_month)
-    if all(_better(by_year, other) is by_year for other in (by_day, by_month)) and _fill(by_year) > 0.5:
-        return by_year
+    if np.isnat(by_year).sum() <= min(np.isnat(by_day).sum(), np.isnat(by_month).sum()):
+        rivals = (by_day, by_month) if best is None else (best,)
+        if _fill(by_year) > 0.3 + max(map(_fill, rivals)):  # 21/06/28 is rare, so it must be clearly more regular
+            return by_year
     if best is None:
         at = int(((by_day != by_month) & ~np.isnat(by_day) & ~np.isnat(by_month)).argmax())
         raise AmbiguousError(
@@ -185,7 +187,7 @@ def _fill(days: Stamps) -> float:
     days = np.unique(days[~np.isnat(days)])
     months = days.astype("datetime64[M]")
     gaps = np.diff(months if len(np.unique(months)) == len(days) else days).astype(float)
-    return float(min(1, np.median(gaps) / gaps.mean())) if len(gaps) else float(len(days))
+    return float(min(1, np.percentile(gaps, 25) / gaps.mean())) if len(gaps) else float(len(days))
 
 
 def _clock(fields: Fields) -> npt.NDArray[np.timedelta64]:

@@ -17,15 +17,8 @@ from longcast.tables.limits import check_shape
 from longcast.tables.numbers import NUMBER
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-ENCODINGS = [
-    "ascii",
-    "utf_8",
-    "utf_32",
-    "utf_16",
-    "gb2312",
-    "cp1252",
-    "gb18030",
-]  # the least often valid by chance first
+# Ties go to the earlier one. GBK is tried as its common characters, GB2312, because "São" is valid in the whole of it.
+ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "gb2312", "cp1252"]
 _HEAD_BYTES = 2**20
 _BATCH_ROWS = 50_000
 
@@ -38,7 +31,7 @@ class Delimited:
     lengths: np.ndarray | None  # how many fields each row has, where they differ
 
     def notes(self, decimal_mark: str | None) -> list[str]:
-        encoding = {"ascii": "utf-8"}.get(self.encoding, self.encoding.replace("_", "-"))
+        encoding = {"ascii": "utf-8", "gb2312": "gbk"}.get(self.encoding, self.encoding.replace("_", "-"))
         return [encoding, f"separated by {SEPARATORS[self.separator]}"] + ["decimal commas"] * (decimal_mark == ",")
 
 
@@ -64,12 +57,14 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None:
         # Its own ranking is made for prose, and among digits takes even valid UTF-8 for Chinese.
         fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False)
-        messy = {name: name == "cp1252" and fit.chaos > 0.1 for fit in fits for name in fit.could_be_from_charset}
-        encoding = min(messy, key=lambda name: (messy[name], ENCODINGS.index(name)), default="utf_8")
+        mess = {name: fit.chaos * name.startswith(("gb", "cp")) for fit in fits for name in fit.could_be_from_charset}
+        encoding = min((name for name in ENCODINGS if mess.get(name, 1) < 0.3), key=mess.__getitem__, default="gb18030")
     try:
         return (data if encoding == "ascii" else data.decode(encoding).removeprefix("\ufeff").encode()), encoding
     except UnicodeError:
-        raise LongcastError(f"It is not {encoding} text. Name its encoding with encoding= (--encoding).") from None
+        raise LongcastError(
+            f"It does not read as {encoding} text. Name its encoding with encoding= (--encoding)."
+        ) from None
 
 
 def _split(lines: Iterator[str] | list[str], separator: str, strict: bool = False) -> Iterator[list[str]]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longcast.errors import LongcastError, listing
-from longcast.tables.cells import Cells, Mask, flags, is_blank, matches, plain
+from longcast.tables.cells import Cells, Mask, cast, flags, is_blank, matches, plain
 from longcast.tables.dates import looks_like_time
 from longcast.tables.header import column_names, names_row
 from longcast.tables.numbers import NUMBER
@@ -58,7 +58,7 @@ class Survey:
     def key(self) -> int:
         """The column that tells data from prose: the first that is full of times, else of numbers."""
         counts = (self.time if self.dated else self.number).sum(0)
-        return int((counts >= 0.8 * counts.max()).argmax())
+        return int((counts >= 0.65 * counts.max()).argmax())
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ def find_table(grid: pa.Table) -> Layout:
     names = column_names(above[:start], header, [len(body) - column.null_count for column in body.columns])
     columns, beside = {}, []
     for place, (name, cells) in enumerate(zip(names, body.columns, strict=True), 1):
+        if not name and place == 1 and head.dated and _counts_rows(cells):
+            continue
         count = len(cells) if name else int((~is_blank(cells)).sum())
         if name or count > len(cells) / 2 or (header is None and count):
             dated = head.dated and place - 1 == head.places[head.key] and "time" not in map(str.lower, names)
@@ -167,6 +169,12 @@ def _take(cells: Cells, rows: np.ndarray) -> Cells:
     chosen = np.zeros(len(cells), bool)
     chosen[rows] = True
     return cells.filter(chosen)
+
+
+def _counts_rows(cells: Cells) -> bool:
+    """Whether this is the index that pandas and R save with a table."""
+    numbers = cast(cells, pa.int64())
+    return numbers is not None and numbers[0].as_py() in (0, 1) and bool((np.diff(np.asarray(numbers)) == 1).all())
 
 
 def _count(count: int, noun: str) -> str:

@@ -54,7 +54,7 @@ def _read_like(sample: bytes, path: Path, reading: Reading, notes: list[str]) ->
     # A subtotal or an empty row lacks its time or id.
     if table.column(0).null_count or any(table[name].null_count for name in types if expected[name].dtype.kind == "M"):
         return None
-    frame = typed_frame(dict(zip(types, table.columns, strict=True)), reading, mark)
+    frame = typed_frame(dict(zip(types, table.columns, strict=True)), reading, mark, is_csv=True)
     alike = (frame[name].dtype.kind in expected[name].dtype.kind.replace("i", "if") for name in types)
     # A line break within text may be a stray quote that swallowed rows.
     texts = (table[name] for name in types if expected[name].dtype.kind == "O")

@@ -83,7 +83,7 @@ def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out
         return typed_frame(_records(data), reading, ".")
     if re.match(rb"(?i)(\xef\xbb\xbf)?\s*(<(\?xml|!doctype|html|table)|%PDF|\{\s*\")", data):
         raise LongcastError("It is a web page, XML, PDF or nested JSON, not a table. Save the table as CSV or xlsx.")
-    if data.startswith(WORKBOOKS):
+    if is_workbook := data.startswith(WORKBOOKS):
         grid, which = read_sheet(data, reading.sheet)
         layout = find_table(grid)
         mark = decimal_mark(layout.columns, reading, None)
@@ -96,7 +96,7 @@ def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out
         notes += text.notes(mark)
     del data  # as large as the cells, and no longer needed
     left_out += layout.left_out
-    return typed_frame(layout.columns, reading, mark)
+    return typed_frame(layout.columns, reading, mark, is_csv=not is_workbook)
 
 
 def _records(data: bytes) -> dict[str, pa.ChunkedArray]:

@@ -32,7 +32,7 @@ def read_sheet(data: bytes, sheet: str | int | None) -> tuple[pa.Table, str]:
     best, most = (pa.table({}), ""), -1
     for name in visible if sheet is None else [_find_sheet(names, sheet)]:
         with _damage():
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         grid = as_grid(rows)
         survey = Survey.of(grid)
         if (size := int(survey.number.sum() + survey.time.sum())) > most or survey.is_series:
