@@ -26,6 +26,8 @@ SAME_TABLE = {
     "total": CLEAN + "Total,8,60\n",
     "bare total": CLEAN + ",8,60\n",
     "workings below": CLEAN + "\nMax,4,30\nMin,1.5,10\n",
+    "second table": CLEAN + "\nmonth,mean,most\n2024-01,2.7,30\n",
+    "workings beside": "date,sales,visits,,Most\n2024-01-01,1.5,10,,30\n2024-01-02,2.5,20,,\n2024-01-03,4,30,,\n",
     "subtotal": HEADER + ROWS[0] + "Subtotal,1.5,10\n" + ROWS[1] + ROWS[2],
     "joined files": HEADER + ROWS[0] + HEADER + ROWS[1] + ROWS[2],
     "empty rows": HEADER + "\n" + ROWS[0] + ",,\n  \n" + ROWS[1] + ROWS[2] + ",,\n,,\n",
@@ -111,3 +113,15 @@ def test_a_saved_row_index_is_not_a_column(read_text):
 def test_refusals_name_the_cause(read_text, text, cause):
     with pytest.raises(LongcastError, match=cause):
         read_text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "step,y,promotion ends\n1,5,2024-01-01\n2,6,2024-01-01\n3,7,2024-01-01\n4,8,\n",
+        "id,date,y\nA,2024-01-01,1\nA,2024-01-02,2\nA,2024-01-03,2\nA,,3\n",
+        "id,date,y\nTotal Wine,2024-01-01,1\nTotal Wine,,2\nA,2024-01-01,2\nA,2024-01-02,3\n",
+    ],
+)
+def test_a_row_that_only_lacks_its_date_is_no_footer(read_text, text):
+    assert len(read_text(text)) == 4

@@ -62,7 +62,17 @@ def test_an_ambiguous_mark_needs_evidence_or_the_setting(read_text):
 
 @pytest.mark.parametrize(
     "ids",
-    [["007", "12"], ["12345678901234567", "1"], ["1" * 25, "2"], ["NA", "EU"], ["NA", "NA"], ["2B", "3"], ["1E5", "2"]],
+    [
+        ["007", "12"],
+        ["12345678901234567", "1"],
+        ["1" * 25, "2"],
+        ["NA", "EU"],
+        ["NA", "NA"],
+        ["2B", "3"],
+        ["1E5", "2"],
+        ["1.1", "1.10"],
+        ["10-20-30", "10-11-12"],
+    ],
 )
 def test_ids_stay_text(read_text, ids):
     assert read_text("id,date,y\n" + "".join(f"{id},2024-01-01,1.5\n" for id in ids))["id"].tolist() == ids

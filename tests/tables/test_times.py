@@ -163,3 +163,12 @@ def test_time_columns():
     assert time_columns(numbers) == ["Step", "key"]
     dated = numbers.assign(a="1/2/2024", b=pd.Timestamp("2024"), c=dt.date(2024, 1, 1), d=pd.Period("2024"))
     assert time_columns(dated) == ["a", "b", "c", "d"]
+
+
+def test_dates_with_holes_give_way_to_a_complete_axis(read_text):
+    frame = read_text("day,y,promotion ends\n20240101,5,\n20240102,6,2024-01-05\n20240103,7,2024-01-05\n")
+    assert time_columns(frame) == ["day"]
+
+
+def test_year_and_quarter_are_joined(read_text):
+    assert read_text("Year,Quarter,y\n2020,Q1,1\n2020,Q2,2\n")["time"].dt.month.tolist() == [1, 4]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from longcast.errors import listing
 from longcast.tables.cells import Cells, as_cells, matches, plain
-from longcast.tables.conventions import CLOCK_NAME, MONTHS, PART_NAMES, is_named, names_a_time
+from longcast.tables.conventions import CLOCK_NAME, MONTHS, PART_NAMES, QUARTER_NAME, is_named, names_a_time
 from longcast.tables.dates import calendar_days, read_clocks
 from longcast.tables.reading import Reading
 from longcast.tables.times import SAMPLE, dates_in_digits, time_columns
@@ -13,7 +13,7 @@ from longcast.tables.zones import heading_zone, in_zone, skipped_hour
 
 
 def settle_times(frame: pd.DataFrame, reading: Reading, notes: list[str], left_out: list[str]) -> pd.DataFrame:
-    if not _dated(frame):
+    if all(frame[name].hasnans for name in _dated(frame)):
         frame = _join_parts(_convert_digits(frame), notes)
     if dated := _dated(frame):
         frame = _join_clock(frame, dated[0], notes)
@@ -30,6 +30,8 @@ def _dated(frame: pd.DataFrame) -> list[str]:
 def _convert_digits(frame: pd.DataFrame) -> pd.DataFrame:
     names = [name for at, name in enumerate(frame.columns) if at < 50 or names_a_time(name)]
     for name in time_columns(frame[names]):
+        if frame[name].dtype.kind == "M":
+            continue
         numbers = pd.to_numeric(frame[name], errors="coerce")  # Unix nanoseconds are as long as an id
         if not numbers.hasnans and (dates := dates_in_digits(numbers)) is not None:
             return frame.assign(**{name: dates})
@@ -37,17 +39,20 @@ def _convert_digits(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _join_parts(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Columns for year, month and perhaps day, hour and minute become one called "time"."""
+    """Columns for year, quarter or month, and perhaps day, hour and minute become one called "time"."""
     parts: dict[str, str] = {}
     for part, pattern in PART_NAMES.items():
         found = [name for name, dtype in frame.dtypes.items() if dtype.kind != "M" and is_named(name, pattern)]
+        if part == "month" and not found:
+            part, found = "quarter", [name for name in frame.columns if is_named(name, QUARTER_NAME)]
         if len(found) != 1:
             break
         parts[part] = found[0]
     if len(parts) < 2 or _dated(frame) or "time" in frame.columns:
         return frame
     values = {part: _part_numbers(frame[name]) for part, name in parts.items()}
-    days = calendar_days(values["year"], values["month"], values.get("day", 1))
+    month = values["month"] if "month" in values else values["quarter"] * 3 - 2
+    days = calendar_days(values["year"], month, values.get("day", 1))
     minutes = np.asarray(values.get("hour", 0) * 60 + values.get("minute", 0))
     if np.isnat(days).any() or values["year"].min() < 1000 or not ((minutes >= 0) & (minutes <= 1440)).all():
         return frame
@@ -58,7 +63,7 @@ def _join_parts(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 def _part_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind not in "iuf":
-        column = column.str.lower().map(lambda text: MONTHS.get(text, text))
+        column = column.astype(str).str.lower().str.removeprefix("q").map(lambda text: MONTHS.get(text, text))
     return pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
 
 
@@ -105,6 +110,8 @@ def _localize(
             raise skipped_hour(frame[name], skipped, zone)
         if valued.any():
             return frame
-        left_out.append(f"{skipped.sum():,} empty row(s) at a time the clocks skipped ({frame[name][skipped].iloc[0]})")
+        left_out.append(
+            f"the empty hour that the clocks skipped (from {frame[name][skipped].iloc[0]}; rows: {skipped.sum():,})"
+        )
     notes.append(f"{name!r} in {zone} time")
     return frame.assign(**{name: zoned})[~skipped].reset_index(drop=True)

@@ -84,6 +84,13 @@ def blank_out(cells: Cells, spellings: Iterable[str]) -> Cells:
     return cells.take(pa.array(np.arange(len(cells)), mask=found)) if found.any() else cells
 
 
+def take_rows(cells: Cells, rows: np.ndarray) -> Cells:
+    """Some rows, in order. Arrow's own `take` would first copy every chunk into one."""
+    chosen = np.zeros(len(cells), bool)
+    chosen[rows] = True
+    return cells.filter(chosen)
+
+
 def distinct(cells: Cells) -> tuple[Cells, npt.NDArray[np.int32]]:
     """The different cells in order of appearance, and where each row's cell is among them."""
     values = pc.unique(cells)
@@ -101,7 +108,10 @@ def tidy(cells: Cells, defused: bool = True) -> Cells:
     values = pc.unique(cells)
     tidied = _where_not_ascii(values, lambda text: unicodedata.normalize("NFC", text))
     tidied = pc.utf8_trim_whitespace(pc.utf8_trim(tidied, "\0\ufeff\u200b"))
-    tidied = blank_out(pc.replace_substring_regex(tidied, f"^'({FORMULA})", r"\1") if defused else tidied, [""])
+    if defused:  # ="007" is how some programs keep an id's zeros in a CSV
+        tidied = pc.replace_substring_regex(tidied, '^="([^"]*)"$', r"\1")
+        tidied = pc.replace_substring_regex(tidied, f"^'({FORMULA})", r"\1")
+    tidied = blank_out(tidied, [""])
     return cells if tidied.equals(values) else tidied.take(pc.index_in(cells, values))
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from longcast.errors import LongcastError
 from longcast.tables.axis import is_clock
 from longcast.tables.cells import MISSING, AmbiguousError, Cells, blank_out, cast, matches, plain, tidy
-from longcast.tables.conventions import CLOCK_NAME, is_named, names_a_date, names_a_time
+from longcast.tables.conventions import CLOCK_NAME, is_named, names_a_date, names_a_time, names_an_id
 from longcast.tables.dates import looks_like_time, read_times
 from longcast.tables.numbers import NUMBER, WORDS, decimal_marks, read_numbers
 from longcast.tables.reading import Reading
@@ -37,6 +37,8 @@ def typed_frame(
         cells = columns[name]
         if cells.type != pa.string():
             return cells.to_pandas()
+        if names_an_id(name) and _is_dotted_or_dashed(cells):
+            return tidy(cells, defused=is_csv).to_pandas()
         if is_named(name, CLOCK_NAME) and any(map(names_a_date, columns.keys() - {name})) and is_clock(name, cells):
             return tidy(cells, defused=is_csv).to_pandas()
         if (numbers := _machine_numbers(cells, reading, usual_mark)) is not None and not _is_month(name, cells):
@@ -57,6 +59,12 @@ def typed_frame(
     if ambiguous and not any(dtype.kind == "M" for dtype in frame.dtypes):
         raise ambiguous[0]
     return frame
+
+
+def _is_dotted_or_dashed(cells: Cells) -> bool:
+    """Whether ids are like 1.10 or 10-20-30, and not whole numbers, which may be saved as 12.0."""
+    sample = cells[:SAMPLE]
+    return bool((matches(sample, r"\d+[-./].*") & ~matches(sample, r"\d+\.0+")).any())
 
 
 def _is_month(name: str, cells: Cells) -> bool:

@@ -95,6 +95,8 @@ _AXIS_WORDS = (
     "quarter|year|yearmonth|year month|yyyymm|yyyymmdd|zeit|tag|woche|monat|jahr|data|jour|mois|année|año|mes|年|年份"
 )
 CLOCK_NAME = r"(?:.* )?(?:time|hour|hr|hour ending|zeit|uhrzeit|stunde|heure|hora|ora|von|start|时间|时刻|小时|時刻)"
+_ID_NAME = r"(?:.* )?(?:id|sku|code)|item|product|article|account|version|.*(?:编号|代码|编码)"
+QUARTER_NAME = "quarter|qtr|quartal|trimestre|季度"
 PART_NAMES = {
     "year": "year|yr|yyyy|jahr|année|año|年|年份",
     "month": "month|mo|mon|monat|mois|mes|月|月份",
@@ -112,6 +114,11 @@ def is_named(name: object, pattern: str) -> bool:
 
 def names_a_date(name: object) -> bool:
     return is_named(name, rf".*(?:{_DATE_WORDS})(?<!update)(?<!candidate)|date .*|month|week|monat")
+
+
+def names_an_id(name: object) -> bool:
+    """Whether 10-20-30 or 1.10 under this heading is a label. "date id" and "month code" are still times."""
+    return is_named(name, _ID_NAME) and not is_named(name, f"(?:{_DATE_WORDS}|{_AXIS_WORDS}) .*")
 
 
 def names_a_time(name: object) -> bool:

@@ -187,7 +187,10 @@ def _fill(days: Stamps) -> float:
     days = np.unique(days[~np.isnat(days)])
     months = days.astype("datetime64[M]")
     gaps = np.diff(months if len(np.unique(months)) == len(days) else days).astype(float)
-    return float(min(1, np.percentile(gaps, 25) / gaps.mean())) if len(gaps) else float(len(days))
+    if not len(gaps):
+        return float(len(days))
+    step = np.percentile(gaps, 25, method="lower")
+    return float((gaps == step).mean() * min(1, step / gaps.mean()))
 
 
 def _clock(fields: Fields) -> npt.NDArray[np.timedelta64]:

@@ -2,63 +2,25 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from longcast.errors import LongcastError, listing
-from longcast.tables.cells import Cells, Mask, cast, flags, is_blank, matches, plain
+from longcast.tables.cells import Cells, cast, flags, is_blank, matches, plain, take_rows
 from longcast.tables.dates import looks_like_time
 from longcast.tables.header import column_names, names_row
 from longcast.tables.numbers import NUMBER
+from longcast.tables.survey import Survey
 
-HEAD_ROWS = 1000
 _TAIL_ROWS = 100
 _SUMMARY_ROWS = 10
+_WORKINGS_ROWS = 30
 _TOTAL = (
     r"(?:.* )?(?:(?:sub|grand )?totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|insgesamt|zwischensumme|"
     r"average|mean)(?:[ :].*)?|.*(?:合计|总计|小计|汇总|合計|平均).*"
 )
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What some rows of a grid hold. Each mask is [row, column], over the first and last columns of a wide grid."""
-
-    cells: Cells  # column after column
-    places: list[int]
-    filled: Mask
-    number: Mask
-    time: Mask
-
-    @classmethod
-    def of(cls, grid: pa.Table, rows: np.ndarray | None = None) -> Self:
-        places = [place for place in range(grid.num_columns) if place < 50 or place >= grid.num_columns - 10]
-        part = grid.select(places)[:HEAD_ROWS] if rows is None else _take(grid.select(places), rows)
-        cells = pa.chunked_array([chunk for column in part.columns for chunk in column.chunks], pa.string())
-        cells = cells.combine_chunks()
-        masks = (~is_blank(cells), matches(plain(cells), NUMBER), looks_like_time(cells))
-        return cls(cells, places, *(mask.reshape(len(places), len(part)).T for mask in masks))
-
-    def where(self, pattern: str) -> Mask:
-        return matches(plain(self.cells), pattern).reshape(self.filled.T.shape).T
-
-    @property
-    def dated(self) -> bool:
-        """Whether times run down a column, rather than turning up in a title."""
-        return bool(self.time.any() and 2 * self.time.sum(0).max() >= self.number.sum(0).max())
-
-    @property
-    def is_series(self) -> bool:
-        return self.dated and self.time.sum(0).max() >= 3 and self.number.sum() >= 3
-
-    @property
-    def key(self) -> int:
-        """The column that tells data from prose: the first that is full of times, else of numbers."""
-        counts = (self.time if self.dated else self.number).sum(0)
-        return int((counts >= 0.65 * counts.max()).argmax())
 
 
 @dataclass(frozen=True)
@@ -74,7 +36,8 @@ def find_table(grid: pa.Table) -> Layout:
         raise LongcastError("It is empty. Export the table again.")
     start = _first_data_row(head)
     above = [list(row) for row in zip(*(column[:start].to_pylist() for column in grid.columns), strict=True)]
-    header = names_row(above, head.places, head.places[head.key], head.filled[start:].any(0), head.number[:start])
+    used = np.asarray(head.filled[start:].any(0))
+    header = names_row(above, head.places, head.places[head.key], used, head.number[:start])
     # Rows of units follow the names. A row with numbers is data, even if its time is unreadable.
     while header is not None and start - 1 > header and (head.number[start - 1] & head.number[start:].any(0)).any():
         start -= 1
@@ -89,20 +52,28 @@ def find_table(grid: pa.Table) -> Layout:
     if not len(body):
         raise LongcastError("It has a header but no rows of data. Export the table again.")
     names = column_names(above[:start], header, [len(body) - column.null_count for column in body.columns])
-    columns, beside = {}, []
-    for place, (name, cells) in enumerate(zip(names, body.columns, strict=True), 1):
-        if not name and place == 1 and head.dated and _counts_rows(cells):
-            continue
-        count = len(cells) if name else int((~is_blank(cells)).sum())
-        if name or count > len(cells) / 2 or (header is None and count):
-            dated = head.dated and place - 1 == head.places[head.key] and "time" not in map(str.lower, names)
-            name = name or ("time" if dated else f"column {place}")
-            columns[name + " (unnamed)" * (name in columns)] = cells
-        elif count:
-            beside.append(place)
-    left_out += [f"notes in unnamed column {listing(beside)}"] * bool(beside)
+    columns, beside = _columns(body, names, head)
+    left_out += [f"notes beside the table (column {listing(beside)})"] * bool(beside)
     left_out += [_count(len(blank), "empty row")] * bool(len(blank))
     return Layout(columns, header or 0, [words for words in left_out if words])
+
+
+def _columns(body: pa.Table, names: list[str], head: Survey) -> tuple[dict[str, Cells], list[int]]:
+    """The table's columns by name, and the positions of those that hold only notes or workings."""
+    columns: dict[str, Cells] = {}
+    beside, past_gap = [], False
+    for place, (name, cells) in enumerate(zip(names, body.columns, strict=True)):
+        count = len(cells) if name and not past_gap else int((~is_blank(cells)).sum())
+        workings = past_gap and is_blank(cells[_WORKINGS_ROWS:]).all()
+        if not name and (not count or (place == 0 and head.dated and _counts_rows(cells))):
+            past_gap = len(columns) > 1
+        elif count <= len(cells) / 2 and (workings or not name) and any(names):
+            beside.append(place + 1)
+        else:
+            dated = head.dated and place == head.places[head.key] and "time" not in map(str.lower, names)
+            name = name or ("time" if dated else f"column {place + 1}")
+            columns[name + " (unnamed)" * (name in columns)] = cells
+    return columns, beside
 
 
 def _first_data_row(head: Survey) -> int:
@@ -135,12 +106,12 @@ def _rows_outside(body: pa.Table, head: Survey, start: int, header: list[str | N
     doubtful = ~flags(pc.and_(pc.greater_equal(key, "0"), pc.less(key, ":")))
     doubtful[-_TAIL_ROWS:] = True
     rows = np.flatnonzero(doubtful)
-    doubted = _take(key, rows)
+    doubted = take_rows(key, rows)
     values = pc.unique(doubted)
     fits = looks_like_time(values) if head.dated else matches(plain(values), NUMBER)
     rows = rows[~fits[np.asarray(pc.index_in(doubted, values))]]
     empty = np.ones(len(rows), bool)
-    for column in _take(body, rows).columns:
+    for column in take_rows(body, rows).columns:
         empty &= is_blank(column)
     blank, rows = rows[empty], rows[~empty]
     if not (head.time.any() or head.number.any()):
@@ -149,7 +120,7 @@ def _rows_outside(body: pa.Table, head: Survey, start: int, header: list[str | N
     numeric = head.number[start:].sum(0) > head.filled[start:].sum(0) / 2
     valued = (odd.number & numeric).any(1) | odd.time.any(1)
     heading = (header[head.places[head.key]] or "").strip() if header else ""
-    repeated = flags(pc.equal(pc.utf8_trim(_take(key, rows), " \ufeff"), heading)) & bool(heading)
+    repeated = flags(pc.equal(pc.utf8_trim(take_rows(key, rows), " \ufeff"), heading)) & bool(heading)
     mistyped = odd.where(r"\d[^\pL]*")[:, head.key]
     prose = repeated | odd.where(_TOTAL).any(1) | (~valued & ~mistyped & (odd.filled.sum(1) == 1))
     inside = np.ones(len(body), bool)
@@ -161,14 +132,17 @@ def _rows_outside(body: pa.Table, head: Survey, start: int, header: list[str | N
     summary = head.dated and prose[~below].all() and (below & valued & ~apart).sum() <= _SUMMARY_ROWS
     unlike_time = ~odd.where(r"\d.*")[:, head.key]
     prose |= below & ((apart & unlike_time) | (~valued & ~mistyped) | (unlike_time & summary))
-    return blank, rows[prose]
-
-
-def _take(cells: Cells, rows: np.ndarray) -> Cells:
-    """Some rows, in order. Arrow's own `take` would first copy every chunk into one."""
-    chosen = np.zeros(len(cells), bool)
-    chosen[rows] = True
-    return cells.filter(chosen)
+    if head.key > 0:  # a row that opens like the others is data, though it lacks its time
+        first = body.column(head.places[0])
+        known = flags(pc.is_in(take_rows(first, rows), pc.unique(first.filter(inside)).drop_null()))
+        prose &= ~(valued & ~apart & (known | (odd.number[:, 0] & ~odd.where(_TOTAL).any(1))))
+    # After a gap, new column names open another table, such as a summary by month.
+    opens = (
+        ~valued & ~repeated & (odd.filled.sum(1) > 1) & odd.filled[:, head.key] & unlike_time & (rows > len(body) / 2)
+    )
+    opens &= np.isin(rows - 1, blank) | (np.isin(rows - 2, blank) & np.isin(rows - 1, rows))
+    rest = np.setdiff1d(np.arange(rows[opens].min(initial=len(body)), len(body)), blank)
+    return blank, np.union1d(rows[prose], rest)
 
 
 def _counts_rows(cells: Cells) -> bool:

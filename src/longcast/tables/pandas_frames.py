@@ -50,7 +50,7 @@ def without_missing_codes(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame
         if dtype.kind in "iuf" and not names_a_time(name):  # step 999 is a step, whatever 999 means elsewhere
             coded = np.isnan(without_codes(frame[name].to_numpy(np.float64, na_value=np.nan), reading))
         else:
-            coded = frame[name].isin(words).to_numpy() if dtype.kind == "O" else np.False_
+            coded = frame[name].isin(words).to_numpy() if dtype.kind == "O" else np.zeros(0, bool)
         if coded.any():
             frame[name] = frame[name].mask(coded)
     return frame

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from longcast.errors import LongcastError
 from longcast.tables.cells import as_cells, cast, cell_error, plain
-from longcast.tables.conventions import is_named, names_a_date, names_a_time
+from longcast.tables.conventions import is_named, names_a_date, names_a_time, names_an_id
 from longcast.tables.dates import calendar_days, looks_like_time, read_times
 from longcast.tables.reading import Reading
 from longcast.tables.zones import in_zone, skipped_hour
@@ -35,7 +35,13 @@ def parse_times(column: pd.Series, reading: Reading) -> pd.Series:
 def time_columns(frame: pd.DataFrame) -> list[str]:
     """The columns of dates or, if there are none, the numbers that are clearly a time axis. Judged on a sample."""
     dated = [name for name, dtype in frame.dtypes.items() if _holds_dates(frame, name, dtype)]
-    return dated or [name for name in frame.columns if _counts_time(frame[name].iloc[:SAMPLE].dropna())]
+    # Dates with holes, such as the end of a promotion, are the axis only if nothing else can be.
+    if complete := [name for name in dated if not frame[name].hasnans]:
+        return complete
+    numbered = [
+        name for name in frame.columns if name not in dated and _counts_time(frame[name].iloc[:SAMPLE].dropna())
+    ]
+    return [name for name in dated if frame[name].isna().mean() < 0.1 or names_a_time(name)] or numbered or dated
 
 
 def dates_in_digits(numbers: pd.Series) -> pd.Series | None:
@@ -133,7 +139,7 @@ def _from_numbers(numbers: pd.Series) -> pd.Series:
 def _holds_dates(frame: pd.DataFrame, name: str, dtype: np.dtype) -> bool:
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
         return True
-    if dtype.kind not in "OU":
+    if dtype.kind not in "OU" or names_an_id(name):
         return False
     cells = as_cells(frame[name].iloc[:SAMPLE].dropna())
     return bool(looks_like_time(cells).sum() > len(cells) / 2)
