@@ -55,7 +55,7 @@ def test_the_table_is_found(read_text, text):
 def test_rows_left_out_are_reported(read_text, caplog):
     with caplog.at_level(logging.INFO, "longcast"):
         read_text("Sales report\n" + CLEAN + "Total,8,60\n")
-    assert "3 rows, 3 columns" in caplog.messages[0]
+    assert "3 rows, 3 columns, from 2024-01-01 to 2024-01-03" in caplog.messages[0]
     assert "row 1: 'Sales report'" in caplog.messages[1]
     assert "row 6: 'Total 8 60'" in caplog.messages[1]
 

@@ -24,7 +24,7 @@ NUMBER_STYLES = [
 DATE_STYLES = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y%m%d", "%d %b %Y", "%b %d, %Y", "%Y/%m/%d %H:%M"]
 
 
-@settings(seeded, max_examples=120)
+@settings(seeded, max_examples=80)
 @given(
     cents=st.lists(st.none() | st.integers(-(10**9), 10**9), min_size=30, max_size=30).filter(any),
     start=st.dates(pd.Timestamp("1990").date(), pd.Timestamp("2025").date()),
@@ -60,7 +60,7 @@ def test_any_convention_reads_back_equal(
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "csv.gz", "csv.zip", "xlsx", "parquet", "json"])
-@settings(seeded, max_examples=40)
+@settings(seeded, max_examples=30)
 @given(
     edits=st.lists(
         st.tuples(

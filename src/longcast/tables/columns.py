@@ -17,7 +17,7 @@ from longcast.tables.reading import Reading
 
 SAMPLE = 200
 _LONGEST_NUMBER = 15  # digits; a longer one is an id, and float64 would round it
-_USUAL_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())] + ["NaN", "None"]
+USUAL_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())] + ["NaN", "None"]
 
 
 def decimal_mark(columns: dict[str, Cells], reading: Reading, separator: str | None) -> str | None:
@@ -76,19 +76,18 @@ def _machine_numbers(cells: Cells, reading: Reading, usual_mark: str | None) -> 
     """The quick way, for a column that a program wrote."""
     if (numbers := cast(cells, pa.int64())) is not None:
         return None if _is_code(cells) else numbers.to_pandas()
-    if (reading.decimal or usual_mark) != "." or cast(blank_out(cells[:SAMPLE], _USUAL_MISSING), pa.float64()) is None:
+    if (reading.decimal or usual_mark) != "." or cast(blank_out(cells[:SAMPLE], USUAL_MISSING), pa.float64()) is None:
         return None
     if not pc.any(pc.match_substring(cells[:SAMPLE], ".")).as_py():  # perhaps ids: 007, 1E5, or NA among others
         return None
     if (numbers := cast(cells, pa.float64())) is None:
-        numbers = cast(blank_out(cells, _USUAL_MISSING), pa.float64())
+        numbers = cast(blank_out(cells, USUAL_MISSING), pa.float64())
     return None if numbers is None or numbers.null_count == len(numbers) else numbers.to_pandas()
 
 
 def _is_code(digits: Cells) -> bool:
-    lengths = pc.binary_length(digits)
-    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.greater(lengths, 1))).as_py()
-    return bool(padded or (pc.max(lengths).as_py() or 0) > _LONGEST_NUMBER)
+    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, "0"))).as_py()
+    return bool(padded or (pc.max(pc.binary_length(digits)).as_py() or 0) > _LONGEST_NUMBER)
 
 
 def _written_numbers(name: str, cells: Cells, sample: Cells, reading: Reading, mark: str | None) -> pd.Series | None:

@@ -40,6 +40,8 @@ def read_times(name: object, cells: Cells, reading: Reading) -> pd.Series:
     """Times with NaT where a cell is missing: naive, or zoned if the text has offsets."""
     if (stamps := cast(cells, pa.timestamp("us"))) is not None:
         return stamps.to_pandas()
+    if (stamps := cast(cells, pa.timestamp("us", "UTC"))) is not None and (zone := _iso_zone(cells)):
+        return stamps.cast(pa.timestamp("us", zone)).to_pandas()
     written, places = distinct(cells)
     values = plain(written)
     fields = _fields(_starts(values), conventions.TIMES)
@@ -77,6 +79,17 @@ def calendar_days(year: npt.ArrayLike, month: npt.ArrayLike, day: npt.ArrayLike)
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     real = (year > 0) & (year < 1e4) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     return np.where(real, days, _NAT)
+
+
+def _iso_zone(cells: Cells) -> str | None:
+    """The zone for ISO text with offsets, where that is plain without taking each cell apart."""
+    head = cells[:200].drop_null()
+    if not len(head) or not matches(head, r".*:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)").all():
+        return None
+    ending = "Z" if head[0].as_py().endswith("Z") else head[0].as_py()[-6:]
+    if pc.all(pc.ends_with(cells, ending)).as_py():
+        return "UTC" if ending in ("Z", "+00:00") else ending
+    return None if matches(head, r".*[T ]00:00:00.*").all() else "UTC"
 
 
 def _starts(cells: Cells) -> Cells:

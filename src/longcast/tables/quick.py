@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from longcast.errors import LongcastError
-from longcast.tables.cells import Cells, cast
-from longcast.tables.columns import decimal_mark, typed_frame
+from longcast.tables.cells import Cells, blank_out, cast
+from longcast.tables.columns import USUAL_MISSING, decimal_mark, typed_frame
 from longcast.tables.delimited import read_delimited
 from longcast.tables.layout import find_table
 from longcast.tables.reading import Reading
@@ -49,12 +49,12 @@ def _read_like(sample: bytes, path: Path, reading: Reading, notes: list[str]) ->
             file,
             csv.ReadOptions(column_names=list(types), skip_rows=1, block_size=max(2**20, 2000 * len(types))),
             csv.ParseOptions(delimiter=text.separator),
-            csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+            csv.ConvertOptions(column_types=types, null_values=USUAL_MISSING),
         )
-    # A subtotal or an empty row lacks its time or id.
-    if table.column(0).null_count or any(table[name].null_count for name in types if expected[name].dtype.kind == "M"):
-        return None
     frame = typed_frame(dict(zip(types, table.columns, strict=True)), reading, mark, is_csv=True)
+    # A subtotal or an empty row lacks its time or its first cell.
+    if frame.iloc[:, 0].hasnans or any(frame[name].hasnans for name in types if frame[name].dtype.kind == "M"):
+        return None
     alike = (frame[name].dtype.kind in expected[name].dtype.kind.replace("i", "if") for name in types)
     # A line break within text may be a stray quote that swallowed rows.
     texts = (table[name] for name in types if expected[name].dtype.kind == "O")
@@ -66,8 +66,10 @@ def _read_like(sample: bytes, path: Path, reading: Reading, notes: list[str]) ->
 
 def _arrow_type(cells: Cells, expected: pd.Series, mark: str | None) -> pa.DataType:
     """Whole numbers stay text for now: an id with leading zeros may turn up anywhere."""
-    kind = {"M": pa.timestamp("us"), "f": pa.float64() if mark == "." else None}.get(expected.dtype.kind)
-    return kind if kind and cells.null_count < len(cells) and cast(cells, kind) is not None else pa.string()
+    kinds = {"datetime64[us]": pa.timestamp("us"), "datetime64[us, UTC]": pa.timestamp("us", "UTC")}
+    kind = (kinds | {"float64": pa.float64() if mark == "." else None}).get(str(expected.dtype))
+    fits = kind and expected.notna().any() and cast(blank_out(cells, USUAL_MISSING), kind) is not None
+    return kind if fits else pa.string()
 
 
 def _has_line_break(cells: Cells) -> bool:

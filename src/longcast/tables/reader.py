@@ -52,10 +52,18 @@ def read(source: PathLike, **reading: Any) -> pd.DataFrame:
         frame = settle_times(without_missing_codes(frame, settings), settings, notes, left_out)
     except LongcastError as error:
         raise LongcastError(f"Cannot read {label}. {error}") from None
-    log.info("Read %s: %s rows, %s columns (%s).", label, f"{len(frame):,}", frame.shape[1], ", ".join(notes))
+    if log.isEnabledFor(logging.INFO):
+        log.info("Read %s: %s (%s).", label, _summary(frame), ", ".join(notes))
     if left_out:
         log.info("Left out %s.", "; ".join(left_out))
     return frame
+
+
+def _summary(frame: pd.DataFrame) -> str:
+    """The span is there so that a wrong century or order of day and month is seen at once."""
+    dated = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
+    span = f", from {frame[dated[0]].min()!s:.10} to {frame[dated[0]].max()!s:.10}" if dated else ""
+    return f"{len(frame):,} rows, {frame.shape[1]:,} columns{span}"
 
 
 def _local_path(name: str) -> Path:
