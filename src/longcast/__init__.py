@@ -1,1 +1,52 @@
-"""Long-context Transformer forecasting for your own tables."""
+"""Long-context Transformer forecasting for your own tables.
+
+Names are imported on first use, so that `longcast --help` and `read` never wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from longcast.errors import LongcastError as LongcastError
+    from longcast.errors import LongcastWarning as LongcastWarning
+    from longcast.evaluation.backtest import Backtest as Backtest
+    from longcast.examples import example as example
+    from longcast.forecast import Forecast as Forecast
+    from longcast.forecaster import Forecaster as Forecaster
+    from longcast.forecaster import load as load
+    from longcast.inspection import inspect as inspect
+    from longcast.networks.timer_xl import TimerXL as TimerXL
+    from longcast.predictors.linear import Linear as Linear
+    from longcast.predictors.naive import Naive as Naive
+    from longcast.predictors.naive import SeasonalNaive as SeasonalNaive
+    from longcast.tables import read as read
+    from longcast.training.settings import Training as Training
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Backtest": "evaluation.backtest",
+    "Forecast": "forecast",
+    "Forecaster": "forecaster",
+    "Linear": "predictors.linear",
+    "LongcastError": "errors",
+    "LongcastWarning": "errors",
+    "Naive": "predictors.naive",
+    "SeasonalNaive": "predictors.naive",
+    "TimerXL": "networks.timer_xl",
+    "Training": "training.settings",
+    "example": "examples",
+    "inspect": "inspection",
+    "load": "forecaster",
+    "read": "tables",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'longcast' has no attribute {name!r}")
+    return getattr(import_module(f"longcast.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

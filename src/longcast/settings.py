@@ -1,6 +1,6 @@
 """The base of every configuration object: frozen, typo-proof and checked when it is made."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -31,3 +31,14 @@ class Settings(BaseModel):
         if first["type"] == "missing":
             return f"The setting {field!r} is required. Give it a value."
         return f"{field}={first['input']!r} is not valid. {first['msg'].replace('Input', 'It', 1)}."
+
+
+class ModelConfig(Settings):
+    """A model's settings, and what it declares of itself."""
+
+    name: ClassVar[str]
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The kinds of input that the model uses. Any other is refused, never ignored."""
+        return ("known", "observed", "static")

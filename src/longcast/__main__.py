@@ -1,0 +1,3 @@
+from longcast.cli import main
+
+main()

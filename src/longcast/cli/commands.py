@@ -1,0 +1,128 @@
+"""The commands."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import longcast as lc
+from longcast.cli.options import Flags, take, with_flags
+from longcast.errors import LongcastError
+from longcast.files import check_writable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+log = logging.getLogger("longcast")
+
+TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.")]
+FITTING = ("Horizon", "Columns", "Inputs", "Time grid", "Model")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"longcast {lc.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def longcast(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Quantile forecasts from your own tables, with long-context Transformers."""
+
+
+@app.command()
+@with_flags(*FITTING, "Forecast files", "Output", "Training", "Device", "Reading")
+def forecast(table: TablePath, settings: Flags) -> None:
+    """Train a model on a table, and forecast from its end."""
+    _check_destinations(settings, table)
+    history, future = _read(table, settings), _read_future(settings)
+    _deliver(_forecaster(settings).forecast(history, future), settings)
+
+
+@app.command()
+@with_flags(*FITTING, "Output", "Training", "Device", "Reading")
+def fit(table: TablePath, settings: Flags) -> None:
+    """Train a model on a table, and save it to --out."""
+    if "out" not in settings:
+        raise LongcastError("Say where to save the model, such as --out model.longcast.")
+    check_writable(settings["out"])
+    _refuse_overwriting(settings, table)
+    history = _read(table, settings)
+    _forecaster(settings).fit(history).save(settings["out"])
+    log.info("Saved the model to %s.", settings["out"])
+
+
+@app.command()
+@with_flags("Horizon", "Forecast files", "Output", "Device", "Reading")
+def predict(model: Annotated[Path, typer.Argument(help="A saved model.")], table: TablePath, settings: Flags) -> None:
+    """Forecast from the end of a table with a saved model."""
+    _check_destinations(settings, table, model)
+    forecaster = lc.load(model, device=settings["training"].get("device", "auto"))
+    settings = dict(forecaster.reading) | settings
+    _deliver(
+        forecaster.predict(_read(table, settings), _read_future(settings), horizon=settings.get("horizon")), settings
+    )
+
+
+@app.command()
+@with_flags("Columns", "Time grid", "Reading")
+def inspect(table: TablePath, settings: Flags) -> None:
+    """Describe a table, and print the forecast command to run next."""
+    typer.echo(lc.inspect(table, **take(settings, "Columns", "Time grid", "Reading")))
+
+
+@app.command()
+@with_flags("Output")
+def example(name: Annotated[str, typer.Argument(help="bikes, unemployment or air.")], settings: Flags) -> None:
+    """Write one of the built-in example tables."""
+    from longcast.tables import write
+
+    write(lc.example(name), settings.get("out"))
+
+
+def _forecaster(settings: Flags) -> "lc.Forecaster":
+    if "horizon" not in settings:
+        raise LongcastError("Say how many steps to forecast, such as --horizon 28.")
+    reading = {name: value for name, value in take(settings, "Reading").items() if name not in ("sheet", "encoding")}
+    return lc.Forecaster(**take(settings, *FITTING), **reading, training=lc.Training(**settings["training"]))
+
+
+def _read(path: Any, settings: Flags) -> "pd.DataFrame":
+    return lc.read(path, **take(settings, "Reading"))
+
+
+def _read_future(settings: Flags) -> "pd.DataFrame | None":
+    return _read(settings["future"], settings | {"sheet": None}) if "future" in settings else None
+
+
+def _check_destinations(settings: Flags, *inputs: str | Path) -> None:
+    from longcast.tables import check_output
+
+    check_output(settings.get("out"))
+    if "plot" in settings:
+        from longcast.report.pictures import check_picture
+
+        check_picture(settings["plot"])
+    _refuse_overwriting(settings, *inputs)
+
+
+def _refuse_overwriting(settings: Flags, *inputs: str | Path) -> None:
+    named = (*inputs, settings.get("future"), settings.get("config"), settings["training"].get("checkpoint"))
+    sources = [Path(path).expanduser().resolve() for path in named if path]
+    for flag in {"out", "plot"} & set(settings):
+        path = Path(settings[flag]).expanduser().resolve()
+        for source in sources:
+            if path.is_relative_to(source) or (path.exists() and source.exists() and path.samefile(source)):
+                raise LongcastError(f"--{flag} {settings[flag]} would overwrite an input. Choose another name.")
+
+
+def _deliver(result: "lc.Forecast", settings: Flags) -> None:
+    result.write(settings.get("out"))
+    if "plot" in settings:
+        result.plot(settings["plot"])
+    if written := [str(settings[flag]) for flag in ("out", "plot") if flag in settings]:
+        log.info("Wrote %s.", " and ".join(written))

@@ -1,0 +1,144 @@
+"""Every flag, declared once, and the merging of flags with a config file."""
+
+import inspect
+import logging
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from longcast.errors import LongcastError, suggestion
+
+Flags = dict[str, Any]
+Command = Callable[..., None]
+
+# group -> name -> (type, help). A flag left out is None, so that the config file or the library's default holds.
+GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
+    "Columns": {
+        "time": (str, "The time column, if more than one could be."),
+        "target": (list[str], "A column to forecast. Repeat the flag for several."),
+        "id": (list[str], "A column that tells series apart."),
+    },
+    "Inputs": {
+        "known": (list[str], "An input that is known in advance, such as a price."),
+        "observed": (list[str], "An input that is known only once it has happened."),
+        "static": (list[str], "An input that is fixed for each series."),
+        "categorical": (list[str], "An input whose numbers are codes."),
+        "weight": (str, "A column that scales each row's share of the loss."),
+    },
+    "Time grid": {
+        "freq": (str, "The time step, such as 15min, h, D, B, W or MS."),
+        "aggregate": (str, "Combine the rows in each step: sum, mean, median, min, max, first or last."),
+    },
+    "Horizon": {"horizon": (int, "How many steps to forecast.")},
+    "Model": {
+        "model": (str, "auto (the default), timer-xl, linear, seasonal-naive or naive."),
+        "quantiles": (list[float], "A level to forecast; 0.1, 0.5 and 0.9 by default."),
+        "lookback": (int, "How many steps of history to read."),
+        "season": (list[int], "A season's length in steps."),
+        "lower_bound": (str, "A number, none, or auto: 0 for a target that was never negative."),
+    },
+    "Training": {
+        "steps": (int, "Run exactly this many training steps."),
+        "batch_size": (int, "Windows in each step."),
+        "time_limit": (float, "Stop training after this many seconds."),
+        "loss": (str, "quantile, mse or mae."),
+        "learning_rate": (float, "The peak learning rate."),
+        "validation": (str, "How many steps to hold out, or the date that they start on."),
+        "checkpoint": (Path, "Save progress here, and resume from here if the file exists."),
+        "precision": (str, "auto, fp32 or bf16."),
+        "seed": (int, "The random seed; 0 by default."),
+    },
+    "Device": {"device": (str, "auto, cpu, cuda or cuda:1.")},
+    "Reading": {
+        "sheet": (str, "The workbook's sheet."),
+        "encoding": (str, "The file's encoding, such as gbk or cp1252."),
+        "timezone": (str, "The zone of the local clock, such as Europe/Berlin."),
+        "dayfirst": (bool, "Whether 01/02/2024 is the first of February or the second of January."),
+        "decimal": (str, "The decimal mark: a point or a comma."),
+        "missing": (list[str], "A code that means missing, such as -200."),
+    },
+    "Forecast files": {
+        "future": (Path, "A table of the known inputs for the steps ahead."),
+        "plot": (Path, "Draw the forecast to this .png, .svg or .pdf."),
+    },
+    "Output": {"out": (Path, "The file to write. A table is .csv, .tsv, .parquet, .xlsx or .json; CSV if left out.")},
+    "General": {
+        "config": (Path, "A TOML file of settings. Flags overrule it."),
+        "quiet": (bool, "Print warnings and errors only."),
+    },
+}
+SPELLINGS = {"dayfirst": ["--dayfirst/--monthfirst"], "quiet": ["--quiet", "-q"], "out": ["--out", "-o"]}
+_IN_TRAINING = {*GROUPS["Training"], "device"}
+
+
+def with_flags(*groups: str) -> Callable[[Command], Command]:
+    """Give a command `(arguments..., settings)` the flags of these groups. It gets them merged with `--config`."""
+
+    def decorate(command: Command) -> Command:
+        *arguments, _ = inspect.signature(command).parameters.values()
+        flags = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[
+                    kind | None, typer.Option(*SPELLINGS.get(name, []), help=text, rich_help_panel=group)
+                ],
+            )
+            for group in (*groups, "General")
+            for name, (kind, text) in GROUPS[group].items()
+        ]
+
+        def run(**given: Any) -> None:
+            command(*[given.pop(argument.name) for argument in arguments], _settings(given))
+
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__signature__ = inspect.Signature([*arguments, *flags])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*arguments, *flags)}
+        return run
+
+    return decorate
+
+
+def take(settings: Flags, *groups: str) -> Flags:
+    """Those of the settings that belong to these groups."""
+    return {name: settings[name] for group in groups for name in GROUPS[group] if name in settings}
+
+
+def _settings(given: Flags) -> Flags:
+    flags = {name: value for name, value in given.items() if value is not None and value != []}
+    settings = _read_config(flags["config"]) if "config" in flags else {}
+    if "model" in flags and isinstance(settings.get("model"), dict):
+        flags["model"] = settings["model"] | {"name": flags["model"]}
+    settings |= flags
+    settings["training"] = settings.get("training", {}) | {
+        name: settings[name] for name in _IN_TRAINING & set(settings)
+    }
+    if str(validation := settings["training"].get("validation")).isdecimal():
+        settings["training"]["validation"] = int(validation)
+    if str(settings.get("lower_bound")).lower() == "none" and "lower_bound" in settings:
+        settings["lower_bound"] = None
+    if settings.get("quiet"):
+        logging.getLogger("longcast").setLevel(logging.WARNING)
+        settings["training"]["progress"] = False
+    return settings
+
+
+def _read_config(path: Path) -> Flags:
+    try:
+        loaded = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LongcastError(
+            f"Cannot read the config file {path}: {error}. Correct it, or leave out --config."
+        ) from None
+    settings = {name.replace("-", "_"): value for name, value in loaded.items()}
+    kinds = {name: kind for group in GROUPS.values() for name, (kind, _) in group.items()} | {"training": dict}
+    for name, value in settings.items():
+        if name not in kinds:
+            raise LongcastError(f"{path} has an unknown setting {name!r}. {suggestion(name, kinds)}")
+        if kinds[name] in (Path, dict) and not isinstance(value, str if kinds[name] is Path else dict):
+            raise LongcastError(f"In {path}, {name} must be {'a quoted path' if kinds[name] is Path else 'a [table]'}.")
+    return settings

@@ -1,0 +1,37 @@
+"""Calendar features: where in the hour, day, week, month and year each step falls, by the local clock."""
+
+from typing import Literal
+
+import numpy as np
+
+from longcast.data.grid import DAY, HOUR, MONDAY, WEEK, Grid
+
+Cycle = Literal["hour", "day", "week", "month", "year"]
+LENGTHS: dict[Cycle, float] = {"hour": HOUR, "day": DAY, "week": WEEK, "month": 30.44 * DAY, "year": 365.25 * DAY}
+# Sine and cosine pairs for each cycle. Three pairs can tell all seven weekdays apart.
+HARMONICS: dict[Cycle, int] = {"hour": 2, "day": 4, "week": 3, "month": 2, "year": 2}
+
+
+def learnable_cycles(grid: Grid, first: int, last: int) -> tuple[Cycle, ...]:
+    """The cycles that the grid resolves and the ticks from `first` to `last` repeat. One seen once is only a date."""
+    if grid.clock == "steps":
+        return ()
+    span = float(np.ptp(grid.clock_at(np.array([first, last])))) + grid.duration
+    relevant = {"hour": grid.duration < HOUR / 6, "month": grid.duration >= DAY}
+    return tuple(
+        cycle for cycle, length in LENGTHS.items() if 2 * grid.duration <= length <= span / 2 and relevant.get(cycle, True)
+    )
+
+
+def phases(grid: Grid, ticks: np.ndarray, cycles: tuple[Cycle, ...]) -> np.ndarray:
+    """`[tick, cycle]`: the share of each cycle that has passed, from 0 to 1."""
+    out = np.empty((len(ticks), len(cycles)), np.float32)
+    clock = grid.clock_at(ticks)
+    for column, cycle in enumerate(cycles):
+        if cycle in ("month", "year"):
+            start = clock.view("M8[us]").astype("M8[M]" if cycle == "month" else "M8[Y]")
+            begin, end = (edge.astype("M8[us]").view(np.int64) for edge in (start, start + 1))
+            out[:, column] = (clock - begin) / (end - begin)
+        else:
+            out[:, column] = (clock - MONDAY) % int(LENGTHS[cycle]) / LENGTHS[cycle]
+    return out

@@ -1,0 +1,68 @@
+"""Turning input columns into numbers, with statistics and vocabularies learnt from training rows alone."""
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.roles import is_number
+from longcast.data.rows import label
+from longcast.data.source import Source
+from longcast.errors import LongcastError
+from longcast.settings import Settings
+
+UNKNOWN = 0  # the code of a category that training never saw
+
+
+class Number(Settings):
+    name: str
+    mean: float
+    deviation: float
+
+    @property
+    def slots(self) -> int:
+        return 0
+
+    @property
+    def constant(self) -> bool:
+        return self.deviation == 0
+
+    def encode(self, source: Source, rows: np.ndarray) -> np.ndarray:
+        """Standard scores. A column that never varied taught nothing, so it stays at zero."""
+        scores = (source.numbers(self.name)[rows] - self.mean) * (0 if self.constant else 1 / self.deviation)
+        return scores.clip(-1e6, 1e6).astype(np.float32)
+
+
+class Category(Settings):
+    name: str
+    values: tuple[str, ...]  # commonest first; codes count from 1
+
+    @property
+    def slots(self) -> int:
+        return len(self.values) + 1
+
+    @property
+    def constant(self) -> bool:
+        return len(self.values) < 2
+
+    def encode(self, source: Source, rows: np.ndarray) -> np.ndarray:
+        """Codes, held as floats beside the numbers so that NaN means missing for both."""
+        codes, found = pd.factorize(source.column(self.name).take(rows))
+        known = pd.Index(self.values, dtype=object).get_indexer([label(value) for value in found]) + 1
+        return np.append(known, np.nan).astype(np.float32)[codes]
+
+
+Encoder = Number | Category
+
+
+def learn_encoder(source: Source, name: str, rows: np.ndarray) -> Encoder:
+    column, roles = source.column(name), source.layout.roles
+    if column.dtype.kind in "mM":
+        raise LongcastError(f"Input {name!r} holds times. Turn them into a number, such as days since, or drop it.")
+    if name in roles.categorical + roles.id or not is_number(column):
+        counts = column.take(rows).value_counts()
+        ranked = sorted((-count, label(value)) for value, count in counts.items() if count)
+        return Category(name=name, values=list(dict.fromkeys(value for _, value in ranked)))
+    values = source.numbers(name)[rows]
+    values = np.sort(values[~np.isnan(values)])  # sorted, so that the order of rows cannot change the rounding
+    if not len(values) or values[0] == values[-1]:
+        return Number(name=name, mean=0, deviation=0)
+    return Number(name=name, mean=values.mean(), deviation=values.std())

@@ -1,0 +1,135 @@
+"""Finding the grid that a table's times lie on, gaps and all."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.tseries import offsets
+
+from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid
+from longcast.errors import LongcastError
+
+# Spellings that pandas has dropped and people still type.
+_OLD_ALIASES = {"H": "h", "T": "min", "S": "s", "L": "ms", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS"}
+_MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
+
+
+def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
+    """The grid that fits most of the times. The caller names the ones that it does not fit."""
+    if not isinstance(times, pd.DatetimeIndex):
+        return Grid(clock="steps", stride=_stride(_gaps(times.to_numpy(), series)))
+    days = Grid(clock="days", zone=_zone(times))
+    clock = days.local(times)
+    gaps = _gaps(clock, series)
+    if len(gaps) and np.median(gaps) >= 26 * DAY:
+        months, share = _best_months(times, days.zone)
+        if share == 1 or (share > 0.7 and (gaps % WEEK).any()):  # four-weekly dates can pass for months a while
+            return months.replace(stride=_stride(_gaps(months.ticks(times)[0] // DAY, series)) * DAY)
+    if len(gaps) and (stride := _stride(gaps)) % DAY == 0:
+        grid = days.replace(stride=stride)
+    else:
+        grid = days.replace(clock="elapsed")
+        grid = grid.replace(stride=_stride(_gaps(grid.ticks(times)[0], series)))
+    return _without_closed_slots(grid, times, clock)
+
+
+def stated_grid(freq: str | int, times: pd.Index) -> Grid:
+    """The grid that `freq` names. The day and time that steps fall on still come from the data."""
+    if not isinstance(times, pd.DatetimeIndex):
+        if not str(freq).isdecimal() or int(freq) < 1:
+            raise LongcastError(f"Column {times.name!r} holds integers, so freq must be a whole number, not {freq!r}.")
+        return Grid(clock="steps", stride=int(freq))
+    offset, zone = parse_freq(freq), _zone(times)
+    if months := months_in(offset):
+        return _best_months(times, zone)[0].replace(stride=months * DAY)
+    if isinstance(offset, offsets.BusinessDay):
+        time_of_day = int(Grid(clock="days", zone=zone).local(times[:1])[0] % DAY)
+        return Grid(clock="slots", zone=zone, slots=[day * DAY + time_of_day for day in range(5)])
+    if isinstance(offset, offsets.Day | offsets.Week):
+        return Grid(clock="days", zone=zone, stride=offset.n * (DAY if isinstance(offset, offsets.Day) else WEEK))
+    return Grid(clock="elapsed", zone=zone, stride=offset.nanos)
+
+
+def parse_freq(freq: str | int) -> pd.DateOffset:
+    spelled = re.sub(r"^(\d*)([A-Z]+)", lambda match: match[1] + _OLD_ALIASES.get(match[2], match[2]), str(freq))
+    try:
+        offset = pd.tseries.frequencies.to_offset(spelled)
+    except (ValueError, OverflowError):
+        offset = None
+    fixed = isinstance(offset, offsets.Tick | offsets.Day | offsets.Week)
+    if offset is None or offset.n < 1 or not (fixed or months_in(offset) or offset == offsets.BusinessDay()):
+        raise LongcastError(
+            f"freq={freq!r} is not a step that longcast knows. "
+            "Use one such as '100ms', '15min', 'h', 'D', 'B', 'W', 'MS', 'ME', 'QS' or 'YS'."
+        )
+    return offset
+
+
+def months_in(offset: pd.DateOffset) -> int:
+    """The months in a monthly, quarterly or yearly step; 0 for any other."""
+    match = re.match(r"B?([MQY])[SE]", offset.name)
+    return _MONTHS_IN[match[1]] * offset.n if match else 0
+
+
+def _zone(times: pd.Index) -> str | None:
+    return pa.timestamp("s", times.tz).tz  # Arrow names the zones of zoneinfo, pytz and dateutil alike
+
+
+def _gaps(ticks: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """The distances between each series' successive times."""
+    within = series[1:] == series[:-1]
+    gaps = np.diff(ticks)[within]
+    if (gaps < 0).any() or (~within).sum() > series.max():  # not yet in order, series by series
+        order = np.lexsort((ticks, series))
+        gaps = np.diff(ticks[order])[np.diff(series[order]) == 0]
+    return gaps[gaps > 0]
+
+
+def _stride(gaps: np.ndarray) -> int:
+    """The common divisor of the gaps if it is a gap that really occurs, or else the commonest gap."""
+    if not len(gaps):
+        raise LongcastError(
+            "No series has two different times, so the time step is unknown. Check time= and id=, or give freq=."
+        )
+    shares = pd.Series(gaps).value_counts(normalize=True).sort_index()
+    divisor = int(np.gcd.reduce(shares.index.to_numpy()))
+    return divisor if shares.get(divisor, 0) >= 0.1 else int(shares.idxmax())
+
+
+def _best_months(times: pd.Index, zone: str | None) -> tuple[Grid, float]:
+    """The monthly grid whose day fits the most times, and the share that it fits."""
+    times = times.unique()
+    days = dict.fromkeys([31, 1, int(np.bincount(times.day).argmax())])
+    grids = [Grid(clock="months", zone=zone, day=day, business=b) for b in (False, True) for day in days]
+    shares = [1 - float(np.mean(np.asarray(grid.ticks(times)[1]))) for grid in grids]
+    return grids[int(np.argmax(shares))], max(shares)
+
+
+def _without_closed_slots(grid: Grid, times: pd.Index, clock: np.ndarray) -> Grid:
+    """Leave out the times of the week that are empty cycle after cycle: weekends, or hours when a shop is shut."""
+    step = int(grid.duration)
+    if step < MINUTE or DAY % step or np.ptp(clock % step):
+        return grid
+    filled, per_day = pd.unique((clock - MONDAY) // step), DAY // step
+    days = pd.unique(filled // per_day)
+    weekdays = _open(days, 7, cycles=4)
+    if (days % 7 < 5).all() and np.isin(days[days % 7 == 4] + 3, days).sum() >= 2:  # a weekend needs less proof
+        weekdays[5:] = False
+    is_open = np.outer(weekdays, _open(filled, per_day, cycles=7, skipped=1 - weekdays.mean())).ravel()
+    is_open &= _open(filled, 7 * per_day, cycles=4)
+    if is_open.all():
+        return grid
+    slots = Grid(clock="slots", zone=grid.zone, slots=(np.flatnonzero(is_open) * step + clock[0] % step).tolist())
+    # Opening hours follow the local clock, which cannot tell apart the two halves of a repeated hour.
+    fits = len(filled) == times.nunique() and not np.any(slots.admitting(times).ticks(times)[1])
+    return slots if fits else grid
+
+
+def _open(filled: np.ndarray, period: int, cycles: int, skipped: float = 0) -> np.ndarray:
+    """Which phases of a cycle are open. All are, unless chance cannot explain the empty ones."""
+    counts = np.bincount(filled % period, minlength=period)
+    used = counts > RARE * counts.max()
+    spanned = (np.ptp(filled) + 1) / period * (1 - skipped)
+    absent = max(0.0, 1 - counts[used].mean() / spanned)
+    return used | (np.median(counts[used]) < cycles) | (period * absent**spanned > 0.01)

@@ -1,0 +1,185 @@
+"""The time grid: every calendar is mapped onto a line of integer ticks, so that a step is an addition."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from longcast.errors import LongcastError
+from longcast.settings import Settings
+
+# The local clock is counted in microseconds, which reach any year.
+SECOND = 1_000_000
+MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
+MONDAY = 4 * DAY  # 1970-01-01 was a Thursday
+RARE = 0.05  # a slot that is filled in fewer of the cycles than this is closed, with exceptions
+
+
+def local_clock(times: pd.Index) -> np.ndarray:
+    """Microseconds since 1970 as a clock on the wall shows them."""
+    return times.tz_localize(None).as_unit("us").asi8
+
+
+class Grid(Settings):
+    """
+    | Clock     | A tick is                                         | Used for                        |
+    | `steps`   | the integer itself                                | undated series                  |
+    | `elapsed` | a nanosecond of real time                         | steps shorter than a day        |
+    | `days`    | a microsecond of the local clock                  | days and weeks                  |
+    | `slots`   | one of the week's open `slots`                    | business days, opening hours    |
+    | `months`  | as `days`, with each month shrunk to its one `day` | months, quarters and years      |
+    """
+
+    clock: Literal["steps", "elapsed", "days", "slots", "months"]
+    stride: Annotated[int, Field(gt=0, lt=2**62)] = 1
+    zone: str | None = None
+    slots: tuple[int, ...] = ()  # microseconds after Monday 00:00
+    exceptions: tuple[int, ...] = ()  # local clocks of the odd steps outside the slots, such as one open Sunday
+    day: Annotated[int, Field(ge=1, le=31)] = 1  # 31 is the last day of any month
+    business: bool = False  # a month's day moves off the weekend, staying in its month
+
+    def ticks(self, times: pd.Index) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each time's tick and, on clocks that do not hold every time, which of the times they miss."""
+        self._check_kind(times)
+        if self.clock == "steps":
+            return times.to_numpy(np.int64), None
+        if self.clock == "elapsed":
+            return _nanoseconds(times), None
+        clock = self.local(times)
+        if self.clock == "days":
+            return clock, None
+        if self.clock == "slots":
+            ticks = self._slots_before(clock)
+        else:
+            ticks = clock.view("M8[us]").astype("M8[M]").view(np.int64) * DAY + clock % DAY
+        return ticks, self.clock_at(ticks) != clock
+
+    def times(self, ticks: np.ndarray, like: pd.Index) -> pd.Index:
+        """The times of these ticks, in the unit and zone of `like`."""
+        if self.clock == "steps":
+            return pd.Index(ticks)
+        if self.clock == "elapsed":
+            times = pd.DatetimeIndex(ticks.view("M8[ns]"))
+            times = times.tz_localize("UTC") if like.tz else times
+        else:
+            times = pd.DatetimeIndex(self.clock_at(ticks).view("M8[us]"))
+            if like.tz:
+                summer = np.ones(len(times), bool)
+                times = times.tz_localize(self.zone or like.tz, ambiguous=summer, nonexistent="shift_forward")
+        return (times.tz_convert(like.tz) if like.tz else times).as_unit(like.unit)
+
+    def local(self, times: pd.Index) -> np.ndarray:
+        """The local clock at these times, in the zone that the grid was found in."""
+        clock = local_clock(times.tz_convert(self.zone) if times.tz and self.zone else times)
+        if self.clock != "elapsed" and times.tz:
+            # Where summer time starts at midnight, that day begins at 01:00. It is still the same day.
+            late = np.flatnonzero(clock % DAY == HOUR)
+            before = (times[late] - pd.Timedelta(seconds=1)).tz_convert(self.zone or times.tz)
+            skipped = late[local_clock(before) // DAY < clock[late] // DAY]
+            clock = clock.copy()
+            clock[skipped] -= HOUR
+        return clock
+
+    def clock_at(self, ticks: np.ndarray) -> np.ndarray:
+        """The local clock at these ticks."""
+        if self.clock == "elapsed":
+            if self.zone is None:
+                return ticks // 1000
+            return local_clock(pd.DatetimeIndex(ticks.view("M8[ns]"), tz="UTC").tz_convert(self.zone))
+        if self.clock == "slots":
+            odd = np.array([*self.exceptions, 2**62])
+            before = np.searchsorted(odd_ticks := self._slots_before(odd), ticks)
+            week, slot = np.divmod(ticks - before, len(self.slots))
+            return np.where(
+                odd_ticks[before] == ticks, odd[before], MONDAY + week * WEEK + np.asarray(self.slots)[slot]
+            )
+        if self.clock == "months":
+            month, time_of_day = np.divmod(ticks, DAY)
+            first, following = (m.view("M8[M]").astype("M8[D]") for m in (month, month + 1))
+            date = np.minimum(first + (self.day - 1), following - 1)
+            if self.business:
+                date = np.busday_offset(date, 0, roll="modifiedfollowing")
+            return date.view(np.int64) * DAY + time_of_day
+        return ticks
+
+    @property
+    def duration(self) -> float:
+        """The usual length of a step in microseconds; 0 for undated steps."""
+        if self.clock == "slots":
+            return float(np.diff([*self.slots, self.slots[0] + WEEK]).min())
+        return self.stride * {"steps": 0, "elapsed": 1e-3, "days": 1, "months": 365.25 / 12}[self.clock]
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The cycles that people's lives impose on this grid, in steps, shortest first."""
+        if self.clock == "slots":
+            per_day = set(np.unique(np.asarray(self.slots) // DAY, return_counts=True)[1].tolist())
+            week = len(self.slots)
+            cycles = [week, 52 * week] if per_day == {1} else [*per_day, week][-2 if len(per_day) == 1 else -1 :]
+        elif self.clock == "months":
+            cycles = [12 * DAY / self.stride]
+        elif self.clock == "days":
+            cycles = [WEEK / self.stride, 52 * WEEK / self.stride]
+        else:
+            cycles = [DAY / self.duration, WEEK / self.duration] if self.duration >= MINUTE else []
+        return tuple(int(cycle) for cycle in cycles if cycle >= 2 and cycle == int(cycle))
+
+    def __str__(self) -> str:
+        if self.clock == "steps":
+            return "integer steps" if self.stride == 1 else f"integer steps of {self.stride}"
+        if self.clock == "months":
+            return f"steps of {_count(self.stride // DAY, 'month')}"
+        if self.clock == "slots" and [slot // DAY for slot in self.slots] == [0, 1, 2, 3, 4]:
+            return "business days"
+        units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000}
+        name = next((name for name, size in units.items() if self.duration % size == 0), "millisecond")
+        steps = f"steps of {_count(self.duration / units[name], name)}"
+        return f"{steps}, {len(self.slots)} of them a week" if self.slots else steps
+
+    def admitting(self, times: pd.Index) -> Self:
+        """This grid with a step of its own for each of a few times at which the calendar is normally closed."""
+        if self.clock != "slots" or not (closed := np.asarray(self.ticks(times)[1])).any():
+            return self
+        odd = np.unique(self.local(times[closed]))
+        if len(odd) > 2 + RARE * times.nunique() or ((odd - self.slots[0]) % int(self.duration)).any():
+            return self
+        return self.replace(exceptions=sorted([*self.exceptions, *odd.tolist()]))
+
+    def _slots_before(self, clock: np.ndarray) -> np.ndarray:
+        week, within = np.divmod(clock - MONDAY, WEEK)
+        return (
+            week * len(self.slots)
+            + np.searchsorted(self.slots, within)
+            + np.searchsorted(np.array(self.exceptions, int), clock)
+        )
+
+    def _check_kind(self, times: pd.Index) -> None:
+        def kind(dated: bool, zoned: bool) -> str:
+            if not dated:
+                return "integers"
+            return "dates" if self.clock != "elapsed" else f"times {'with' if zoned else 'without'} a time zone"
+
+        dated = isinstance(times, pd.DatetimeIndex)
+        found, needed = kind(dated, dated and times.tz is not None), kind(self.clock != "steps", self.zone is not None)
+        if found != needed:
+            raise LongcastError(
+                f"Column {times.name!r} holds {found}, but the model was fitted on {needed}. "
+                "Convert the column, or fit again on times of this kind."
+            )
+
+
+def _nanoseconds(times: pd.Index) -> np.ndarray:
+    per_unit = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[times.unit]
+    values = times.asi8
+    far = np.abs(values) > 9 * 10**18 // per_unit
+    if far.any():
+        raise LongcastError(
+            f"Column {times.name!r} holds {times[far][0]}, and steps shorter than a day must lie between "
+            "the years 1685 and 2255. Correct that time."
+        )
+    return values * per_unit
+
+
+def _count(number: float, noun: str) -> str:
+    return f"{number:g} {noun}{'' if number == 1 else 's'}"

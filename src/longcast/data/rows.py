@@ -1,0 +1,188 @@
+"""Placing a table's rows: which series each belongs to, and which step of it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.grid import Grid
+from longcast.errors import LongcastError
+from longcast.tables import find_column
+
+# Gaps are stored as masked steps, so one mistyped year could ask for billions of them.
+MAX_EMPTY_STEPS, MAX_STEPS_PER_ROW = 5_000_000, 50
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Turns series numbers and steps back into the user's ids and times."""
+
+    keys: pd.DataFrame  # one row of id values for each series, sorted; no columns for a table without ids
+    grid: Grid
+    first: np.ndarray  # [series] the tick of step 0
+    like: pd.Index  # empty, with the name, unit and zone of the user's time column
+
+    def ticks(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        return self.first[series] + steps * self.grid.stride
+
+    def instants(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Integers that order these steps and, unlike ticks, are the same whatever exceptions a table brings."""
+        ticks = self.ticks(series, steps)
+        return self.grid.clock_at(ticks) if self.grid.slots else ticks
+
+    def times(self, series: np.ndarray, steps: np.ndarray) -> pd.Index:
+        return self.grid.times(self.ticks(series, steps), self.like)
+
+    def columns(self, series: np.ndarray, steps: np.ndarray) -> dict[str, Any]:
+        """The id and time columns of these steps."""
+        ids = {name: column.array.take(series) for name, column in self.keys.items()}
+        return {**ids, self.like.name: self.times(series, steps)}
+
+    def frame(self, series: np.ndarray, steps: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(self.columns(series, steps))
+
+    def labels(self) -> pd.Index:
+        """One text for each series, equal wherever its ids are, whatever type they were stored as."""
+        return pd.Index(["\x1f".join(map(label, ids)) for ids in self.keys.to_numpy(object)], dtype=object)
+
+    def hashes(self) -> np.ndarray:
+        return pd.util.hash_array(self.labels().to_numpy())
+
+    def starting_at(self, steps: np.ndarray) -> Self:
+        return replace(self, first=self.first + steps * self.grid.stride)
+
+    def name(self, series: int) -> str:
+        """A series, as a message names it."""
+        ids = ", ".join(f"{column}={label(values.iloc[series])!r}" for column, values in self.keys.items())
+        return f"series {ids}" if ids else "the series"
+
+    def when(self, series: int, step: int) -> str:
+        return show_time(self.times(np.array([series]), np.array([step]))[0])
+
+
+@dataclass(frozen=True)
+class Rows:
+    timeline: Timeline
+    series: np.ndarray  # [row]
+    step: np.ndarray  # [row] counted from the series' first time
+    lengths: np.ndarray  # [series] steps from the first row to the last, gaps included
+
+    @property
+    def gaps(self) -> int:
+        return int(self.lengths.sum()) - len(self.step)
+
+    @property
+    def span(self) -> pd.Index:
+        """The earliest and the latest time."""
+        timeline = self.timeline
+        last = timeline.ticks(np.arange(len(self.lengths)), self.lengths - 1)
+        return timeline.grid.times(np.array([timeline.first.min(), last.max()]), timeline.like)
+
+    def __str__(self) -> str:
+        first, last = map(show_time, self.span)
+        gaps = f"; {self.gaps:,} absent steps are masked" if self.gaps else ""
+        return f"{len(self.lengths):,} series in {self.timeline.grid}, from {first} to {last}{gaps}."
+
+    def where(self, row: int) -> str:
+        """A row, as a message names it."""
+        series = self.series[row]
+        return f"{self.timeline.name(series)} at {self.timeline.when(series, self.step[row])}"
+
+
+def label(value: object) -> str:
+    """An id or category as text, so that 7, 7.0 and "7" from different files are the same one."""
+    return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
+
+
+def show_time(time: object) -> str:
+    return str(time).removesuffix(" 00:00:00")
+
+
+def number_series(frame: pd.DataFrame, ids: tuple[str, ...]) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each row's series number, and the id values of each series in sorted order."""
+    if not len(frame):
+        raise LongcastError("The table has no rows. Check the file, or the filter that made it.")
+    series, count = np.zeros(len(frame), np.int64), 1
+    columns = {name: frame[find_column(frame, name)] for name in ids}
+    for name, column in columns.items():
+        codes, values = pd.factorize(column, sort=True)
+        if codes.min() < 0:
+            raise LongcastError(f"Id column {name!r} is empty in row {codes.argmin() + 1:,}. Fill it or drop the row.")
+        if count > 1:
+            codes, values = pd.factorize(series * len(values) + codes, sort=True)
+        series, count = codes, len(values)
+    example = np.empty(count, np.int64)
+    example[series] = np.arange(len(frame))
+    return series, pd.DataFrame({name: column.array.take(example) for name, column in columns.items()}, range(count))
+
+
+def place(times: pd.Index, series: np.ndarray, keys: pd.DataFrame, grid: Grid, *, stated: bool) -> Rows:
+    """Put every row on the grid, or refuse. Rows need no order. A `stated` grid may be finer than a series."""
+    ticks, off_calendar = grid.ticks(times)
+    first, last = np.full(len(keys), np.iinfo(np.int64).max), np.full(len(keys), np.iinfo(np.int64).min)
+    np.minimum.at(first, series, ticks)
+    np.maximum.at(last, series, ticks)
+    timeline = Timeline(keys, grid, first, times[:0])
+    elapsed = ticks - first[series]
+    step = elapsed // grid.stride
+    if off_calendar is not None and off_calendar.any():
+        _refuse_stray(timeline, times, series, off_calendar)
+    if (remainder := elapsed - step * grid.stride).any():
+        _refuse_stray(timeline, times, series, remainder)
+    rows = Rows(timeline, series, step, (last - first) // grid.stride + 1)
+    if (rows.lengths < 1).any() or rows.lengths.sum(dtype=float) > MAX_EMPTY_STEPS + MAX_STEPS_PER_ROW * len(step):
+        _refuse_sparse(rows, times)
+    position = (np.cumsum(rows.lengths) - rows.lengths)[series] + step
+    filled = np.zeros(rows.lengths.sum(), bool)
+    filled[position] = True
+    if np.count_nonzero(filled) < len(position):
+        raise LongcastError(
+            f"There are several rows for {rows.where(int(pd.Index(position).duplicated().argmax()))}. If they are "
+            "different series, name the columns that tell them apart with id= (--id). If they are transactions, "
+            "combine them with aggregate='sum' and freq= (--aggregate, --freq). If clocks went back, give timezone=."
+        )
+    if not stated and len(position) < len(filled):
+        _check_pace(rows, filled)
+    return rows
+
+
+def _refuse_stray(timeline: Timeline, times: pd.Index, series: np.ndarray, offset: np.ndarray) -> None:
+    """Name the first time that disagrees with most of its series on how far off the grid it is."""
+    culprit = series[(offset != 0).argmax()]
+    own, offset = times[series == culprit], offset[series == culprit]
+    usual = 0 if offset.dtype == bool else pd.Series(offset).mode()[0]
+    time = own[offset != usual].min()
+    raise LongcastError(
+        f"The time {show_time(time)} in column {times.name!r} of {timeline.name(culprit)} is off the grid "
+        f"({timeline.grid}). Correct it, give the right step with freq= (--freq), or put uneven times on a grid "
+        "with aggregate='mean' and freq=."
+    )
+
+
+def _refuse_sparse(rows: Rows, times: pd.Index) -> None:
+    culprit = int(np.where(rows.lengths < 1, np.inf, rows.lengths).argmax())
+    own = times[rows.series == culprit]
+    raise LongcastError(
+        f"Column {times.name!r} of {rows.timeline.name(culprit)} runs from {show_time(own.min())} to "
+        f"{show_time(own.max())} in only {len(own):,} rows, so nearly all of the grid ({rows.timeline.grid}) would "
+        "be empty. Correct the mistyped time, or give a longer step with freq= and aggregate=."
+    )
+
+
+def _check_pace(rows: Rows, filled: np.ndarray) -> None:
+    """Refuse a series that keeps a slower pace than the grid: its rows would pass for a run of gaps."""
+    counts = np.bincount(rows.series)
+    pace = np.zeros_like(counts)
+    np.gcd.at(pace, rows.series, rows.step)
+    slower = (counts > 8) & (pace > 1) & ((counts - 1) * pace + 1 == rows.lengths)
+    if not slower.any() and np.count_nonzero(filled[1:] & filled[:-1]) < len(counts):  # no two rows are neighbours
+        slower = (counts > 8) & (rows.lengths > 20 * counts) & (counts.sum() > 30)
+    if slower.any():
+        culprit = int(slower.argmax())
+        second = rows.step[(rows.series == culprit) & (rows.step > 0)].min()
+        raise LongcastError(
+            f"The grid has {rows.timeline.grid}, but {rows.timeline.name(culprit)} keeps a slower pace: "
+            f"{rows.timeline.when(culprit, 0)} is followed by {rows.timeline.when(culprit, second)}. "
+            "Forecast series of each frequency separately, or state freq= (--freq) to treat the rest as gaps."
+        )

@@ -1,0 +1,83 @@
+"""Reversible instance normalisation (Kim et al., ICLR 2022), with running statistics for causal training.
+
+Axes: B windows, N targets, L steps of history, H steps ahead, T blocks of history.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from longcast.data.problem import Problem
+from longcast.data.windows import Window
+
+FLAT = 1e-13  # a deviation below this share of the level is rounding, not movement
+TINY = 1e-150
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A network's input: a window in float32, with its targets at mean 0 and deviation 1. NaN marks the missing.
+
+    The statistics of the whole window depend on its last steps. A network that forecasts from earlier blocks too
+    takes that back out by standardising block t with `level[..., t]` and `spread[..., t]`, which read nothing later.
+    """
+
+    past: Tensor  # [B, N, L]
+    level: Tensor  # [B, N, T]
+    spread: Tensor  # [B, N, T]
+    target: Tensor  # [B, N] which target column each is
+    known: Tensor  # [B, L + H, input]
+    observed: Tensor  # [B, L, input]
+    static: Tensor  # [B, input]
+    calendar: Tensor  # [B, L + H, cycle]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What undoes the normalisation: `[B, N, T]`, from the start of the window to the end of each block."""
+
+    mean: Tensor
+    deviation: Tensor
+    count: Tensor
+    flat: Tensor
+
+    def restore(self, quantiles: Tensor, median: int) -> Tensor:
+        """`[B, H, N, Q]` in the user's units. A history that never moved is forecast to stay where it is."""
+        mean, deviation, flat = (x[:, None, :, -1:] for x in (self.mean, self.deviation, self.flat))
+        return mean + deviation * (quantiles - quantiles[..., median, None] * flat)
+
+
+def measure(window: Window, problem: Problem, block: int) -> Scale:
+    past = window.past
+    seen = ~past.isnan()
+    # Sums are taken about the first reading, so that a large level does not swallow a small movement.
+    anchor = past.gather(-1, seen.view(torch.uint8).argmax(-1, keepdim=True)).nan_to_num()
+    centred = (past - anchor).nan_to_num_().unflatten(-1, (-1, block))
+    count = seen.unflatten(-1, (-1, block)).sum(-1).cumsum(-1)
+    shift = centred.sum(-1).cumsum(-1) / count.clamp(min=1)
+    variance = centred.square_().sum(-1).cumsum(-1) / count.clamp(min=1) - shift.square()
+    mean, deviation = anchor + shift, variance.clamp(min=0).sqrt()
+
+    # The floor is relative, so units do not matter. A few equal readings borrow the variation that training
+    # found typical; the more of them there are, the surer it is that the series is constant.
+    flat = deviation <= FLAT * mean.abs() + TINY
+    usual, relative = past.new_tensor([problem.deviation, problem.variation])[:, window.target, None]
+    prior = torch.where(mean == 0, usual, relative * mean.abs()) * torch.exp((1 - count.clamp(min=1)) / 8.0)
+    return Scale(mean, torch.where(flat, prior + TINY, deviation), count, flat)
+
+
+def normalise(window: Window, problem: Problem, block: int) -> tuple[Batch, Scale]:
+    scale = measure(window, problem, block)
+    mean, deviation = scale.mean[..., -1:], scale.deviation[..., -1:]
+    batch = Batch(
+        past=((window.past - mean) / deviation).float(),
+        level=((scale.mean - mean) / deviation).float().masked_fill_(scale.count == 0, 0),
+        spread=(scale.deviation / deviation).float().clamp_(1e-5, 1e5),
+        target=window.target,
+        known=window.known,
+        observed=window.observed,
+        static=window.static,
+        calendar=window.calendar,
+    )
+    return batch, scale

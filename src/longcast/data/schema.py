@@ -1,0 +1,116 @@
+"""What training learns about a table, and the building of panels with it."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+
+from longcast.data.calendar import Cycle, learnable_cycles, phases
+from longcast.data.encoding import UNKNOWN, Category, Encoder, learn_encoder
+from longcast.data.panel import Panel, spread_out
+from longcast.data.roles import INPUT_ROLES
+from longcast.data.source import Layout, Source
+from longcast.errors import LongcastError, LongcastWarning, listing
+from longcast.settings import Settings
+
+
+class Schema(Settings):
+    layout: Layout
+    known: tuple[Encoder, ...]
+    observed: tuple[Encoder, ...]
+    static: tuple[Encoder, ...]
+    cycles: tuple[Cycle, ...]
+
+    @classmethod
+    def learn(cls, source: Source, train_ends: np.ndarray) -> Self:
+        """Learn from each series' first `train_ends` steps and nothing later."""
+        rows, roles = source.rows, source.layout.roles
+        training = np.flatnonzero(rows.step < train_ends[rows.series]) if roles.inputs else rows.step[:0]
+        encoders = {role: [learn_encoder(source, n, training) for n in getattr(roles, role)] for role in INPUT_ROLES}
+        if constant := [encoder.name for group in encoders.values() for encoder in group if encoder.constant]:
+            warnings.warn(
+                f"Nothing can be learnt from inputs that never vary in the training data: {listing(constant)}. "
+                "Leave them out, or add data in which they change.",
+                LongcastWarning,
+                stacklevel=3,
+            )
+        trained = np.flatnonzero(train_ends)
+        first, last = rows.timeline.first[trained], rows.timeline.ticks(trained, train_ends[trained] - 1)
+        cycles = learnable_cycles(rows.timeline.grid, first.min(), last.max())
+        return cls(layout=source.layout, cycles=cycles, **encoders)
+
+    def panel(
+        self, source: Source, starts: np.ndarray, ends: np.ndarray, ahead: int = 0, weighted: bool = False
+    ) -> Panel:
+        """Each series from step `starts` up to `ends`, and then `ahead` more steps for the known inputs."""
+        rows, roles = source.rows, self.layout.roles
+        lengths = ends + ahead - starts
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        used = np.flatnonzero((rows.step >= starts[rows.series]) & (rows.step < (ends + ahead)[rows.series]))
+        position = (offsets[:-1] - starts)[rows.series[used]] + rows.step[used]
+
+        def spread(columns: list[np.ndarray], dtype: type = np.float32) -> np.ndarray:
+            array: np.ndarray = np.full((offsets[-1], len(columns)), np.nan, dtype)
+            for index, column in enumerate(columns):
+                array[position, index] = column
+            return array
+
+        timeline = rows.timeline.starting_at(starts)
+        calendar = np.empty((offsets[-1], 0), np.float32)
+        if self.cycles:
+            calendar = phases(timeline.grid, timeline.ticks(*spread_out(lengths)), self.cycles)
+        return Panel(
+            timeline=timeline,
+            offsets=offsets,
+            ends=ends - starts,
+            targets=spread([source.numbers(name)[used] for name in roles.target], np.float64),
+            known=spread([encoder.encode(source, used) for encoder in self.known]),
+            observed=spread([encoder.encode(source, used) for encoder in self.observed]),
+            static=self._static(source),
+            calendar=calendar,
+            weights=np.nan_to_num(spread([_weights(source, used)])[:, 0]) if weighted and roles.weight else None,
+        )
+
+    def warn_of_unseen(self, panel: Panel) -> None:
+        unseen = [
+            encoder.name
+            for role in INPUT_ROLES
+            for encoder, codes in zip(getattr(self, role), getattr(panel, role).T, strict=True)
+            if isinstance(encoder, Category) and (codes == UNKNOWN).any()
+        ]
+        if unseen:
+            warnings.warn(
+                f"Values in {listing(unseen)} were not seen in training, so they count as an unknown category. "
+                "Check their spelling, or fit again on data that has them.",
+                LongcastWarning,
+                stacklevel=3,
+            )
+
+    def _static(self, source: Source) -> np.ndarray:
+        rows = source.rows
+        static = np.full((len(rows.lengths), len(self.static)), np.nan, np.float32)
+        for index, encoder in enumerate(self.static):
+            values = encoder.encode(source, np.arange(len(rows.series)))
+            present = ~np.isnan(values)
+            static[rows.series[present], index] = values[present]
+            if (changed := present & (values != static[rows.series, index])).any():
+                raise LongcastError(
+                    f"Static input {encoder.name!r} changes in {rows.timeline.name(rows.series[changed.argmax()])}. "
+                    "Give it one value a series, or declare it as known or observed."
+                )
+        return static
+
+
+def _weights(source: Source, used: np.ndarray) -> np.ndarray:
+    roles = source.layout.roles
+    weights = source.numbers(str(roles.weight))[used]
+    labelled = np.any([~np.isnan(source.numbers(name)[used]) for name in roles.target], axis=0)
+    if (wrong := labelled & ~(weights >= 0)).any():
+        raise LongcastError(
+            f"Weight column {roles.weight!r} holds {weights[wrong][0]} for {source.rows.where(used[wrong][0])}. "
+            "Give every row that has a target a weight of zero or more."
+        )
+    largest = weights[labelled].max(initial=0)
+    if largest == 0:
+        raise LongcastError(f"Weight column {roles.weight!r} is zero everywhere. Give some rows a positive weight.")
+    return weights / largest

@@ -1,0 +1,54 @@
+"""Where training data ends and validation begins."""
+
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.grid import DAY
+from longcast.data.rows import Timeline
+from longcast.errors import LongcastError
+
+Validation = int | str | datetime | date | None
+SHARE, MOST_HORIZONS = 0.1, 60
+
+
+def train_ends(
+    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int
+) -> np.ndarray:
+    """`[series]`: the steps of each series that training may use. Targets from there to `ends` are validation."""
+    lengths = np.maximum(ends - starts, 0)
+    if validation is None:
+        held = int(np.clip(SHARE * np.median(lengths[lengths > 0]), horizon, MOST_HORIZONS * max(horizon, 24)))
+        held = min(held, lengths.max() // 4 or 1, max(lengths.max() - horizon - 1, 0))
+        return ends - np.minimum(held, lengths // 2)
+    if isinstance(validation, int):
+        kept = np.maximum(ends - validation, 0)
+    else:
+        kept = np.clip(-((timeline.first - _tick(timeline, validation)) // timeline.grid.stride), 0, ends)
+        if (kept == ends).all():
+            raise LongcastError(f"validation={str(validation)!r} is after the last target. Give an earlier date.")
+    if (kept <= starts).all():
+        raise LongcastError(
+            f"validation={validation} leaves nothing to train on: the longest series has {lengths.max():,} steps. "
+            "Hold out less."
+        )
+    return kept
+
+
+def _tick(timeline: Timeline, validation: str | date) -> int:
+    """A tick after every step before this date, and at or before every other."""
+    grid = timeline.grid
+    if grid.clock == "steps":
+        raise LongcastError("This table counts time in integers, so validation must be a number of steps, not a date.")
+    try:
+        time = pd.to_datetime([validation], format="ISO8601")
+    except ValueError:
+        raise LongcastError(
+            f"validation={validation!r} is not a date. Write it as 2024-06-30, or give a length."
+        ) from None
+    if time.tz is None or grid.zone is None:
+        time = time.tz_localize(None).tz_localize(grid.zone, ambiguous=np.array([True]), nonexistent="shift_forward")
+    tick = grid.ticks(time)[0]
+    late = grid.clock == "months" and grid.clock_at(tick)[0] < grid.local(time)[0]  # past this month's day
+    return int(tick[0]) + (DAY - int(tick[0]) % DAY if late else 0)

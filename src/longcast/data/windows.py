@@ -1,0 +1,102 @@
+"""Cutting windows out of a panel, on the device that will use them.
+
+Axes: B windows, N targets, L steps of history, H steps ahead.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longcast.data.panel import Origins, Panel
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a model wants its windows."""
+
+    horizon: int  # the steps of one pass; longer forecasts are rolled
+    block: int  # windows come in whole blocks, with running statistics for each
+    patch: int | None = None  # a causal model forecasts from the end of every patch, not only the last
+    joint: bool = False  # whether a target reads the others, so that they must share a window
+
+
+@dataclass(frozen=True)
+class Window:
+    """All that a forecast may read: no target or observed input from after the origin. NaN marks the missing."""
+
+    past: Tensor  # [B, N, L] float64, in the user's units
+    target: Tensor  # [B, N] which target column each is
+    known: Tensor  # [B, L + H, input]
+    observed: Tensor  # [B, L, input]
+    static: Tensor  # [B, input]
+    calendar: Tensor  # [B, L + H, cycle]
+
+    def advanced(self, values: Tensor) -> Self:
+        """The window some steps later, had the targets taken these `[B, N, steps]` values."""
+        steps, length = values.shape[-1], self.past.shape[-1]
+        unobserved = self.observed.new_full((len(values), steps, self.observed.shape[-1]), torch.nan)
+        return replace(
+            self,
+            past=torch.cat([self.past, values], -1)[..., -length:],
+            observed=torch.cat([self.observed, unobserved], 1)[:, -length:],
+            known=self.known[:, steps:],
+            calendar=self.calendar[:, steps:],
+        )
+
+
+class Windows:
+    def __init__(self, panel: Panel, lookback: int, block: int = 1, device: torch.device | str = "cpu") -> None:
+        """Windows are padded at their old end to a whole number of blocks."""
+        self.panel, self.lookback, self.device = panel, lookback, torch.device(device)
+        self.length = -(-lookback // block) * block
+        self.offsets, self.targets, self.known, self.observed, self.static, self.calendar = map(
+            self.tensor, (panel.offsets, panel.targets, panel.known, panel.observed, panel.static, panel.calendar)
+        )
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
+
+    def rows(self, series: Tensor, step: Tensor, ahead: int, stop: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """`[B, L + ahead]` twice: each position's row, and whether it lies outside the series or past step `stop`."""
+        start = self.offsets[series]
+        end = self.offsets[series + 1] if stop is None else start + stop
+        origin = start + step
+        rows = origin[:, None] + torch.arange(1 - self.length, ahead + 1, device=self.device)
+        oldest = torch.maximum(start, origin + 1 - self.lookback)
+        return rows.clamp(0, len(self.targets) - 1), (rows < oldest[:, None]) | (rows >= end[:, None])
+
+    def values(self, rows: Tensor, outside: Tensor, target: Tensor) -> Tensor:
+        """`[B, N, position]`: the targets at these rows."""
+        cells = rows[:, None] * self.targets.shape[1] + target[..., None]
+        return self.targets.take(cells).masked_fill_(outside[:, None], torch.nan)
+
+    def cut(self, series: Tensor, step: Tensor, target: Tensor, ahead: int) -> Window:
+        rows, outside = self.rows(series, step, ahead)
+        history = rows[:, : self.length], outside[:, : self.length]
+        return Window(
+            past=self.values(*history, target),
+            target=target,
+            known=_gather(self.known, rows, outside),
+            observed=_gather(self.observed, *history),
+            static=self.static[series],
+            calendar=_gather(self.calendar, rows, outside),
+        )
+
+    def at(self, origins: Origins, ahead: int) -> Window:
+        """The windows to forecast from. One that holds no reading of a target borrows the latest earlier one."""
+        every = torch.arange(self.targets.shape[1], device=self.device).expand(len(origins.series), -1)
+        window = self.cut(self.tensor(origins.series), self.tensor(origins.step), every, ahead)
+        for index, target in window.past.isnan().all(-1).nonzero().tolist():
+            earlier = self.panel.history(origins.series[index], origins.step[index] + 1)[:, target]
+            earlier = earlier[~np.isnan(earlier)]
+            window.past[index, target, -self.lookback] = earlier[-1] if len(earlier) else 0.0
+        return window
+
+
+def _gather(table: Tensor, rows: Tensor, outside: Tensor) -> Tensor:
+    if not table.shape[1]:
+        return table.new_empty((*rows.shape, 0))
+    return torch.nn.functional.embedding(rows, table).masked_fill_(outside[..., None], torch.nan)

@@ -1,0 +1,234 @@
+"""The front door."""
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+
+from longcast import storage
+from longcast.data.aggregate import Aggregate
+from longcast.data.bounds import LowerBound
+from longcast.data.future import forecast_panel
+from longcast.data.panel import Origins, Panel, spread_out
+from longcast.data.problem import Horizon
+from longcast.data.roles import Roles
+from longcast.data.schema import Schema
+from longcast.data.source import Layout, Source
+from longcast.errors import LongcastError, LongcastWarning
+from longcast.evaluation.backtest import Backtest, rolling_origins
+from longcast.files import PathLike
+from longcast.fitted import Fitted, Request
+from longcast.forecast import Forecast
+from longcast.predictors.naive import SeasonalNaive
+from longcast.predictors.registry import make_predictor, model_config
+from longcast.settings import ModelConfig, Settings
+from longcast.tables import Reading, Table
+from longcast.training.diagnosis import Finding
+from longcast.training.settings import Training
+
+Columns = str | Sequence[str] | None
+log = logging.getLogger("longcast")
+
+
+class Call(Settings):
+    """The numbers that a single call takes."""
+
+    horizon: Horizon
+    windows: PositiveInt = 1
+    stride: PositiveInt | None = None
+
+
+class Forecaster:
+    """Learns from a table, and forecasts `horizon` steps of its targets with quantiles.
+
+    Args:
+        model: a name such as "timer-xl", or a config such as `TimerXL(width=128)`.
+        horizon: how many steps to forecast.
+        time, target: the columns of time and of what to forecast; may be left out where only one fits.
+        id: the columns that tell series apart in a long table. Ids are not inputs unless also `static`.
+        known, observed, static: inputs that are known in advance, only once they have happened, or fixed for a series.
+        categorical: inputs whose numbers are codes. Text is always a category.
+        weight: a column that scales each row's share of the loss. It is never an input.
+        quantiles: the levels to forecast. The median is always computed.
+        lookback, freq, season: the steps of history to read, the time step, and season lengths in steps.
+            None chooses them from the data.
+        aggregate: how to combine rows that fall in one step of `freq`, such as "sum" for transactions.
+        lower_bound: no quantile falls below it. "auto" is 0 for a target that has never been negative.
+        timezone, dayfirst, decimal, missing: how to read times and numbers, as for `read`.
+        training: how to train, for the models that do.
+    """
+
+    def __init__(
+        self,
+        model: str | ModelConfig | dict[str, Any] = "auto",
+        *,
+        horizon: int,
+        time: str | None = None,
+        target: Columns = None,
+        id: Columns = None,
+        known: Columns = None,
+        observed: Columns = None,
+        static: Columns = None,
+        categorical: Columns = None,
+        weight: str | None = None,
+        quantiles: Sequence[float] = (0.1, 0.5, 0.9),
+        lookback: int | None = None,
+        freq: str | int | None = None,
+        season: int | Sequence[int] | None = None,
+        aggregate: Aggregate | None = None,
+        lower_bound: LowerBound = "auto",
+        timezone: str | None = None,
+        dayfirst: bool | None = None,
+        decimal: str | None = None,
+        missing: Any = (),
+        training: Training | dict[str, Any] | None = None,
+    ) -> None:
+        inputs = {"known": known, "observed": observed, "static": static, "categorical": categorical}
+        roles = Roles(time=time, target=target, id=id, weight=weight, **inputs)
+        reading = Reading(timezone=timezone, dayfirst=dayfirst, decimal=decimal, missing=missing)
+        self._model = model_config(model)
+        self._request = Request(
+            layout=Layout(roles=roles, reading=reading, freq=freq, aggregate=aggregate),
+            horizon=horizon,
+            quantiles=quantiles,
+            lookback=lookback,
+            season=season,
+            lower_bound=lower_bound,
+            training=training or Training(),
+        )
+        self._request.check_roles(self._model)
+        self._result: Fitted | None = None
+
+    def fit(self, table: Table) -> Self:
+        """Learn from the table, afresh. The end of each series is held out for validation."""
+        self._fit(Source(table, self._request.layout))
+        return self
+
+    def forecast(self, table: Table, future: Table | None = None) -> Forecast:
+        """`fit` and then `predict`, with what `predict` needs checked before any time is spent on training."""
+        source = Source(table, self._request.layout)
+        self._fit(source, check=lambda schema: forecast_panel(schema, source, future, 1, self.horizon))
+        return self._predict(source, future, self.horizon)
+
+    def predict(self, table: Table, future: Table | None = None, *, horizon: int | None = None) -> Forecast:
+        """Forecast from the end of each series in `table`, whether or not training saw it.
+
+        With `future`, which holds the known inputs, the origin is each series' last row. Without it, the origin is
+        the last row that has a target, and the rows after that supply the known inputs.
+        """
+        return self._predict(Source(table, self._fitted.schema.layout), future, self._call(horizon).horizon)
+
+    def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
+        """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
+        layout = self._fitted.schema.layout
+        rows = Source(table, layout).rows
+        series, lead = spread_out(np.full(len(rows.lengths), self._call(horizon).horizon))
+        frame = rows.timeline.frame(series, rows.lengths[series] + lead)
+        return frame.assign(**dict.fromkeys(layout.roles.known, np.nan))
+
+    def backtest(
+        self,
+        table: Table,
+        windows: int = 10,
+        *,
+        stride: int | None = None,
+        horizon: int | None = None,
+        in_sample: bool = False,
+    ) -> Backtest:
+        """Forecast the last `windows` horizons of each series, `stride` steps apart, and score them.
+
+        One model makes all the forecasts. It is this one, unless this one has trained on the steps to be scored or is
+        not fitted: then it is a copy fitted on the data before the first cutoff. `in_sample=True` uses this one anyway.
+        """
+        call, fitted = self._call(horizon, windows=windows, stride=stride), self._result
+        source = Source(table, fitted.schema.layout if fitted else self._request.layout)
+        timeline, (starts, ends) = source.rows.timeline, source.target_spans()
+        starts, ends = starts.max(axis=0), ends.max(axis=0)
+        stride = call.stride or call.horizon
+        origins = rolling_origins(timeline, starts, ends, call.horizon, call.windows, stride)
+        if fitted is None or (not in_sample and fitted.has_seen(timeline, origins)):
+            log.info("Fitting a copy of the model on the data before the first cutoff, so that the scores are honest.")
+            stops = ends - call.horizon - (call.windows - 1) * stride
+            request = self._request.replace(training=self._request.training.replace(checkpoint=None))
+            fitted = Fitted.on(source, self._model, request, stops)
+        panel = fitted.schema.panel(source, np.zeros_like(ends), ends)
+        baseline = replace(fitted, predictor=make_predictor(SeasonalNaive(), fitted.predictor.problem))
+        return Backtest(
+            **vars(self._forecast(fitted, panel, origins, call.horizon)),
+            seasonal_naive=baseline.quantiles(panel, origins, call.horizon, self._request.lower_bound),
+            refitted=fitted is not self._result,
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that `load` reads on any machine. A failed write leaves an older file whole."""
+        storage.save(path, self._model, self._request, self._fitted)
+
+    @property
+    def horizon(self) -> int:
+        return self._request.horizon
+
+    @property
+    def lookback(self) -> int:
+        """The steps of history that each forecast reads."""
+        return self._fitted.predictor.problem.lookback
+
+    @property
+    def reading(self) -> Reading:
+        """How times and numbers are read from this forecaster's tables."""
+        return self._request.layout.reading
+
+    @property
+    def config(self) -> ModelConfig:
+        """The model's settings; after `fit`, with those chosen from the data filled in."""
+        return self._result.predictor.config if self._result else self._model
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """One row a training step: `step`, `loss`, `validation_loss`, `gradient_norm`, `learning_rate`, `seconds`."""
+        history = self._fitted.outcome.history
+        return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="step")).reset_index()
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What went wrong in training, if anything, each with its remedy."""
+        return list(self._fitted.outcome.findings)
+
+    def __repr__(self) -> str:
+        return f"Forecaster({self.config!r}, horizon={self.horizon}, {'fitted' if self._result else 'not fitted'})"
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._result is None:
+            raise LongcastError("This forecaster is not fitted. Call fit(table) first.")
+        return self._result
+
+    def _call(self, horizon: int | None, **others: int | None) -> Call:
+        return Call(horizon=self.horizon if horizon is None else horizon, **others)
+
+    def _fit(self, source: Source, check: Callable[[Schema], object] | None = None) -> None:
+        self._result = Fitted.on(source, self._model, self._request, check=check)
+        for finding in self.findings:
+            warnings.warn(finding.message, LongcastWarning, stacklevel=3)
+
+    def _predict(self, source: Source, future: Table | None, horizon: int) -> Forecast:
+        fitted = self._fitted
+        panel = forecast_panel(fitted.schema, source, future, self.lookback, horizon)
+        return self._forecast(fitted, panel, Origins(np.arange(len(panel.ends)), panel.ends - 1), horizon)
+
+    def _forecast(self, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Forecast:
+        fitted.schema.warn_of_unseen(panel)
+        values = fitted.quantiles(panel, origins, horizon, self._request.lower_bound)
+        targets, levels = fitted.schema.layout.roles.target, fitted.predictor.problem.levels
+        return Forecast(panel, origins, values, targets, levels, self._request.quantiles)
+
+
+def load(path: PathLike, *, device: str = "auto") -> Forecaster:
+    """Open a forecaster that `Forecaster.save` wrote."""
+    forecaster = Forecaster.__new__(Forecaster)
+    forecaster._model, forecaster._request, forecaster._result = storage.load(path, device)
+    return forecaster

@@ -1,0 +1,1 @@
+"""The building blocks that networks share. None of them sees a table."""

@@ -1,0 +1,19 @@
+"""Dropout that draws from a private generator, so that a fit neither reads nor moves the global random state."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Dropout(nn.Module):
+    def __init__(self, rate: float, *, whole_rows: bool = False) -> None:
+        """With `whole_rows`, each vector along the last axis is kept or dropped as one."""
+        super().__init__()
+        self.rate, self.whole_rows = rate, whole_rows
+        self.generator: torch.Generator | None = None  # set by the training loop
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return x
+        shape = (*x.shape[:-1], 1) if self.whole_rows else x.shape
+        keep = torch.rand(shape, generator=self.generator, device=x.device).ge_(self.rate)
+        return x * (keep if self.whole_rows else keep.div_(1 - self.rate)).to(x.dtype)

@@ -1,0 +1,46 @@
+"""Causal summaries of `[step, ...]` tensors. Step t reads nothing after t, and NaN marks the missing.
+
+Time comes first so that looking up a step copies one contiguous row for the whole batch.
+"""
+
+import torch
+from torch import Tensor
+
+
+def delayed(x: Tensor, steps: int, fill: float = torch.nan) -> Tensor:
+    return torch.cat([torch.full_like(x[:steps], fill), x[: max(len(x) - steps, 0)]])
+
+
+def present(x: Tensor) -> Tensor:
+    """1 at a reading and 0 at NaN. Arithmetic does this several times faster than a boolean mask."""
+    return (x.detach() * 0).add_(1).nan_to_num_()
+
+
+def carried_forward(x: Tensor) -> Tensor:
+    """The latest reading."""
+    steps = torch.arange(len(x), device=x.device).view(-1, *[1] * (x.ndim - 1))
+    return x.gather(0, (steps * present(x)).cummax(0).values.long())
+
+
+def _mean(total: Tensor, count: Tensor) -> Tensor:
+    # Dividing by a count of zero would put NaN in the gradient too, so the NaN is added afterwards.
+    return total / count.clamp(min=1) + count * 0 / count
+
+
+def trailing_means(x: Tensor, widths: tuple[int, ...], at: Tensor) -> Tensor:
+    """`[width, *at.shape, ...]`: the mean of the readings among that many steps up to each of the steps `at`."""
+    edges = torch.stack([at - width for width in (0, *widths)])
+    total, count = (pick(values.cumsum(0), edges, 0) for values in (x.nan_to_num(), present(x)))
+    return _mean(total[0] - total[1:], count[0] - count[1:])
+
+
+def seasonal_mean(x: Tensor, season: int) -> Tensor:
+    """The mean of all readings so far at the same point of the season."""
+    seasons = torch.cat([x, x.new_full((-len(x) % season, *x.shape[1:]), torch.nan)]).unflatten(0, (-1, season))
+    return _mean(seasons.nan_to_num().cumsum(0), present(seasons).cumsum(0)).flatten(0, 1)[: len(x)]
+
+
+def pick(x: Tensor, steps: Tensor, before: float = torch.nan) -> Tensor:
+    """`[*steps.shape, ...]`: the values at these steps, and `before` at steps before the first."""
+    padded = torch.cat([torch.full_like(x[:1], before), x])
+    return padded.index_select(0, (steps + 1).clamp_(min=0).flatten()).unflatten(0, steps.shape)

@@ -1,0 +1,34 @@
+"""Known, observed and static inputs as channels of numbers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+def squash(x: Tensor, knee: float = 4.0) -> Tensor:
+    """Linear up to the knee and logarithmic past it, so that one wild reading cannot swamp a layer."""
+    inside = x.clamp(-knee, knee)
+    beyond = x - inside
+    return inside + beyond.abs().log1p_().copysign_(beyond)
+
+
+class InputChannels(nn.Module):
+    """A number keeps one channel, with NaN where it is missing. A category is embedded in a few."""
+
+    def __init__(self, slots: Sequence[int], most_channels: int) -> None:
+        super().__init__()
+        self.numbers = [column for column, count in enumerate(slots) if not count]
+        self.categories = [column for column, count in enumerate(slots) if count]
+        sizes = [min(most_channels, slots[column] // 2 + 1) for column in self.categories]
+        self.embeddings = nn.ModuleList(nn.Embedding(slots[c], n) for c, n in zip(self.categories, sizes, strict=True))
+        for weight in self.embeddings.parameters():
+            nn.init.normal_(weight, std=0.3)
+        self.size = len(self.numbers) + sum(sizes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.categories:
+            return squash(inputs)
+        codes = inputs[..., self.categories].nan_to_num().long().unbind(-1)
+        embedded = [embed(code) for embed, code in zip(self.embeddings, codes, strict=True)]
+        return torch.cat([squash(inputs[..., self.numbers]), *embedded], -1)

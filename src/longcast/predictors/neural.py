@@ -1,0 +1,58 @@
+"""A trained network as a predictor."""
+
+import threading
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longcast.archive import Arrays
+from longcast.data.panel import Panel
+from longcast.data.problem import Problem
+from longcast.data.scaling import normalise
+from longcast.data.windows import Window
+from longcast.layers.quantiles import ordered
+from longcast.networks.base import Network, NetworkConfig
+from longcast.predictors.base import Outcome
+from longcast.predictors.rolling import RollingPredictor
+from longcast.training.checkpoint import Checkpoint
+from longcast.training.devices import pick_device
+from longcast.training.loop import Trainer, complete
+from longcast.training.sampling import Sampler
+from longcast.training.settings import Training
+
+_BUILDING = threading.Lock()
+
+
+class NeuralPredictor(RollingPredictor[NetworkConfig]):
+    network: Network
+
+    def __init__(self, config: NetworkConfig, problem: Problem) -> None:
+        super().__init__(config.resolved(problem), problem)
+        self.shape = self.config.shape(problem)
+
+    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+        self._build(training.seed, training.device)
+        sampler = Sampler(panel, train_ends, self.problem, self.shape, self.device)
+        training = complete(training, self.config.training_defaults(), sampler)
+        path = training.checkpoint
+        checkpoint = Checkpoint(path, repr(self.config), sampler, training) if path else None
+        return Outcome(*Trainer(self.network, sampler, training, checkpoint).run(started))
+
+    def one_pass(self, window: Window) -> Tensor:
+        batch, scale = normalise(window, self.problem, self.shape.block)
+        return scale.restore(ordered(self.network(batch), self.problem.levels), self.problem.median)
+
+    def state(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+
+    def restore(self, state: Arrays, device: str) -> None:
+        self._build(0, device)
+        self.network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+
+    def _build(self, seed: int, device: str) -> None:
+        self.device = pick_device(device)
+        # torch initialises layers from its global generator. It is borrowed, by one thread at a time, and put back.
+        with _BUILDING, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.network = self.config.build(self.problem).to(self.device).eval()

@@ -1,0 +1,1 @@
+"""Pictures, drawn from plain tables. Never computes a forecast."""

@@ -1,0 +1,163 @@
+"""The training loop."""
+
+import math
+import time
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from longcast.errors import LongcastError
+from longcast.networks.base import DenseNetwork, Network
+from longcast.training.checkpoint import Checkpoint
+from longcast.training.devices import use_bf16
+from longcast.training.diagnosis import Finding, diagnose, diverged
+from longcast.training.losses import step_loss
+from longcast.training.progress import progress_bar
+from longcast.training.sampling import Examples, Sampler
+from longcast.training.settings import Training
+from longcast.training.state import HISTORY, State
+
+CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
+VALIDATION_STEPS_AT_ONCE = 16_384
+
+
+def complete(training: Training, defaults: dict[str, object], sampler: Sampler) -> Training:
+    """Fill in what the user left open, from the network's own defaults and then from the amount of data."""
+    general = {
+        "steps": int(1 * np.clip(6 * math.sqrt(sampler.problem.values), 150, 1500)),
+        "batch_size": max(64 // sampler.variables, 4),
+        "loss": "quantile",
+        "learning_rate": 1e-3,
+        "weight_decay": 0.1,
+        "patience": 6 if training.steps is None else None,  # a stated number of steps all run
+    }
+    return training.replace(**{k: v for k, v in (general | defaults).items() if getattr(training, k) is None})
+
+
+def schedule(done: float, warmup: float) -> float:
+    """The share of the peak rate: a linear rise, then half a cosine down to nearly nothing."""
+    if done < warmup:
+        return done / warmup
+    return 0.01 + 0.99 * (1 + math.cos(math.pi * min((done - warmup) / (1 - warmup), 1))) / 2
+
+
+class Trainer:
+    def __init__(self, network: Network, sampler: Sampler, training: Training, checkpoint: Checkpoint | None) -> None:
+        """`training` must be complete."""
+        assert training.steps is not None and training.batch_size and training.learning_rate and training.loss
+        self.steps, self.batch_size, self.rate = training.steps, training.batch_size, training.learning_rate
+        self.sampler, self.training, self.checkpoint = sampler, training, checkpoint
+        self.device = sampler.windows.device
+        self.state = State(network, self.device, training.seed)
+        self.bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
+        self.held_out = sampler.validation()
+        self.every = int(np.clip(self.steps // CHECKS, 10, MOST_STEPS_BETWEEN_CHECKS))
+
+    def run(self, started: float) -> tuple[pd.DataFrame, list[Finding]]:
+        """Train, and leave the best weights in the network. The time limit counts from `started`."""
+        state, limit = self.state, self.training.time_limit or math.inf
+        if self.checkpoint:
+            self.checkpoint.resume(state)
+        step, begun = len(state.history), time.perf_counter()
+        earlier = state.history[-1, -1] if step else 0.0
+        budget, check_cost = limit - (begun - started), 0.0
+        resumed_at = checked_at = step / max(self.steps, 1)
+        pending: list[tuple[Tensor, float, float]] = []
+        with progress_bar(self.training.progress) as show:
+            while step < self.steps and not self._out_of_patience():
+                step += 1
+                # Whichever runs out first, steps or time, drives the schedule, so a hurried fit still cools down.
+                spent = min((time.perf_counter() - begun) / max(budget - 2 * check_cost, 1e-9), 1)
+                done = max(step / self.steps, resumed_at + (1 - resumed_at) * spent)
+                rate = self.rate * schedule(done - 0.5 / self.steps, self.training.warmup)
+                measures = self._step(rate, follow=min(1, max(1 / (0.15 * step), 0.002)))
+                pending.append((measures, rate, earlier + time.perf_counter() - begun))
+                losses = None
+                if (
+                    step == 1
+                    or step % self.every == 0
+                    or done >= min(1, checked_at + 2 / CHECKS + self.every / self.steps)
+                ):
+                    before = time.perf_counter()
+                    losses = self._check(pending)
+                    pending, checked_at, check_cost = [], done, time.perf_counter() - before
+                show(done, losses)
+                if done >= 1:
+                    break
+        state.finish()
+        history = pd.DataFrame(state.history, columns=HISTORY)
+        return history, diagnose(history, movement=self._validate(state.network)[1])
+
+    def _step(self, rate: float, follow: float) -> Tensor:
+        """One update. Returns the loss and the gradient's norm as a tensor, so that a GPU is not made to wait."""
+        state = self.state
+        picks, leads = self.sampler.draw(self.batch_size * self.training.accumulate, state.generator)
+        parts = [
+            self.sampler.examples(part, leads, self.sampler.train_ends, state.generator)
+            for part in picks.split(self.batch_size)
+        ]
+        total = torch.stack([part.weight.sum() for part in parts]).sum().clamp_(min=1e-30)
+        loss = torch.zeros_like(total)
+        for part in parts:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                raw = _outputs(state.network, part, leads)
+            share = self._loss(raw, part) / total
+            share.backward()
+            loss += share.detach()
+        norm = torch.nn.utils.clip_grad_norm_(state.weights, self.training.clip, foreach=True)
+        state.update(rate, self.training.weight_decay or 0.0, follow)
+        return torch.stack([loss, norm])
+
+    def _loss(self, raw: Tensor, examples: Examples) -> Tensor:
+        losses = step_loss(raw, examples.actual, examples.unit, self.sampler.problem.levels, str(self.training.loss))
+        return (losses * examples.weight).sum()
+
+    def _check(self, pending: list[tuple[Tensor, float, float]]) -> str:
+        """Record the latest steps, validate, keep the weights if they are the best so far, and save."""
+        state = self.state
+        measures, rates, seconds = zip(*pending, strict=True)
+        loss, norm = torch.stack(measures).cpu().numpy().T
+        if not (finite := np.isfinite(loss) & np.isfinite(norm)).all():
+            step = len(state.history) + int(finite.argmin()) + 1
+            raise LongcastError(diverged(self.rate, f"the loss stopped being a number at step {step}"))
+        validation, _ = self._validate(state.average)
+        if not validation >= np.nanmin(state.history[:, 1], initial=np.inf):  # with no validation, the latest
+            state.keep_best()
+        rows = np.stack([loss, np.full(len(loss), np.nan), norm, rates, seconds], axis=1)
+        rows[-1, 1] = validation
+        state.history = np.concatenate([state.history, rows])
+        if self.checkpoint:
+            self.checkpoint.save(state)
+        return f"loss {loss.mean():.4f}" + ("" if math.isnan(validation) else f"  validation {validation:.4f}")
+
+    def _out_of_patience(self) -> bool:
+        checks = self.state.history[:, 1]
+        checks = checks[~np.isnan(checks)]
+        return bool(len(checks) and len(checks) - 1 - checks.argmin() >= (self.training.patience or math.inf))
+
+    @torch.no_grad()
+    def _validate(self, network: Network) -> tuple[float, float]:
+        """The held-out loss, and how much its forecasts move as a share of how much the truth does. NaN without any."""
+        sampler, sums = self.sampler, torch.zeros(4, dtype=torch.float64, device=self.device)
+        leads = torch.arange(1, sampler.horizon + 1, device=self.device)[None]
+        size = max(VALIDATION_STEPS_AT_ONCE // (sampler.variables * (sampler.horizon + 4 * sampler.tokens)), 1)
+        for picks in self.held_out.split(size):
+            examples = sampler.examples(picks, leads, sampler.ends)
+            raw = _outputs(network, examples, leads)
+            both = torch.stack([raw[..., sampler.problem.median], examples.actual]) * examples.unit
+            both = both.masked_fill(examples.weight == 0, torch.nan)
+            moves = (both - both.nanmean(-1, keepdim=True)).abs().flatten(1).nansum(1)
+            sums += torch.stack([self._loss(raw, examples), examples.weight.sum(), *moves])
+        loss, movement = (sums[::2] / sums[1::2]).tolist()
+        if sums[1] > 0 and not math.isfinite(loss):
+            raise LongcastError(diverged(self.rate, "the validation loss stopped being a number"))
+        return loss, movement
+
+
+def _outputs(network: Network, examples: Examples, leads: Tensor) -> Tensor:
+    """`[B, N, T, S, Q]`. A network that is not causal has one token: its whole window."""
+    if isinstance(network, DenseNetwork):
+        return network.dense(examples.batch, leads)
+    return network(examples.batch).transpose(1, 2)[:, :, None]

@@ -1,0 +1,30 @@
+"""How a network is trained."""
+
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from longcast.settings import Settings
+
+
+class Training(Settings):
+    """Settings left as None are chosen from the data and the model. The manual's training page explains each."""
+
+    steps: Annotated[int, Field(ge=0)] | None = None
+    batch_size: Annotated[int, Field(ge=1, le=2**20)] | None = None
+    accumulate: Annotated[int, Field(ge=1, le=2**12)] = 1
+    time_limit: Annotated[float, Field(gt=0)] | None = None
+    loss: Literal["quantile", "mse", "mae"] | None = None
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    weight_decay: Annotated[float, Field(ge=0)] | None = None
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    clip: Annotated[float, Field(gt=0)] = 1.0
+    validation: Annotated[int, Field(ge=0)] | str | datetime | date | None = None
+    patience: Annotated[int, Field(ge=1)] | None = None
+    checkpoint: Path | None = None
+    device: str = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    progress: bool | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

@@ -1,0 +1,75 @@
+"""Everything that a fit carries from one step to the next, and so everything that a checkpoint holds."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from longcast.layers.dropout import Dropout
+from longcast.networks.base import Network
+
+HISTORY = ("loss", "validation_loss", "gradient_norm", "learning_rate", "seconds")
+
+
+class State:
+    def __init__(self, network: Network, device: torch.device, seed: int) -> None:
+        self.network = network.to(device).train()
+        # Validation and forecasts use a moving average of the weights, which is steadier than any one step's.
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self.generator = torch.Generator(device).manual_seed(seed)
+        for module in network.modules():
+            if isinstance(module, Dropout):
+                module.generator = self.generator
+
+        self.weights: list[Tensor] = list(network.parameters())
+        self.averaged: list[Tensor] = list(self.average.parameters())
+        self.best = [weight.clone() for weight in self.averaged]
+        self.means, self.squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
+        self.counts = [torch.zeros((), device=device) for _ in self.weights]
+        self.history = np.empty((0, len(HISTORY)))  # one row a step
+
+    def update(self, rate: float, decay: float, follow: float) -> None:
+        """One fused AdamW step, after which the average moves the share `follow` of the way to the weights.
+
+        The functional form spares each process the second or so that `torch.optim.AdamW` spends on imports.
+        """
+        with torch.no_grad():
+            for matrices in (True, False):  # biases and norms do not decay
+                group = [i for i, w in enumerate(self.weights) if w.grad is not None and (w.ndim == 2) == matrices]
+                lists: list[Any] = [self.weights, [w.grad for w in self.weights], self.means, self.squares, self.counts]
+                weights, gradients, means, squares, counts = ([tensors[i] for i in group] for tensors in lists)
+                adamw(
+                    *(weights, gradients, means, squares, [], counts),
+                    fused=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.95, eps=1e-8,
+                    lr=rate,
+                    weight_decay=decay * matrices,
+                )
+            torch._foreach_lerp_(self.averaged, self.weights, follow)
+        self.network.zero_grad()
+
+    def keep_best(self) -> None:
+        torch._foreach_copy_(self.best, self.averaged)
+
+    def finish(self) -> None:
+        """Leave the best weights in the network."""
+        with torch.no_grad():
+            torch._foreach_copy_(self.weights, self.best)
+        self.network.eval()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        tensors = {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors().items()}
+        return {**tensors, "generator": self.generator.get_state().numpy(), "history": self.history}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        with torch.no_grad():
+            for name, tensor in self._tensors().items():
+                tensor.copy_(torch.from_numpy(arrays[name]).view(tensor.shape))
+        self.generator.set_state(torch.from_numpy(arrays["generator"]))
+        self.history = arrays["history"]
+
+    def _tensors(self) -> dict[str, Tensor]:
+        groups = ("weights", "averaged", "best", "means", "squares", "counts")
+        return {f"{group}.{i}": tensor for group in groups for i, tensor in enumerate(getattr(self, group))}
