@@ -94,7 +94,13 @@ def inspect(
     numeric = {n: c for n, c in frame.items() if c.dtype.kind in "fi" and parts[n] not in ("time", "id")}
     codes = {n: code for n, c in numeric.items() if (code := suspicious_code(c.to_numpy(float, na_value=np.nan)))}
 
-    flags: dict[str, Any] = {"time": roles.time, "target": roles.target, "id": roles.id, "freq": freq, "aggregate": aggregate}
+    flags: dict[str, Any] = {
+        "time": roles.time,
+        "target": roles.target,
+        "id": roles.id,
+        "freq": freq,
+        "aggregate": aggregate,
+    }
     flags |= dict(layout.reading) | {
         "missing": [*layout.reading.missing, *{codes[n] for n in roles.target if n in codes}]
     }

@@ -19,7 +19,9 @@ def learnable_cycles(grid: Grid, first: int, last: int) -> tuple[Cycle, ...]:
     span = float(np.ptp(grid.clock_at(np.array([first, last])))) + grid.duration
     relevant = {"hour": grid.duration < HOUR / 6, "month": grid.duration >= DAY}
     return tuple(
-        cycle for cycle, length in LENGTHS.items() if 2 * grid.duration <= length <= span / 2 and relevant.get(cycle, True)
+        cycle
+        for cycle, length in LENGTHS.items()
+        if 2 * grid.duration <= length <= span / 2 and relevant.get(cycle, True)
     )
 
 

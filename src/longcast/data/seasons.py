@@ -11,15 +11,16 @@ def find_seasons(panel: Panel, ends: np.ndarray) -> tuple[int, ...]:
     """Season lengths in the first `ends` steps, the main one first: the calendar's, and any that the data adds."""
     calendar = panel.timeline.grid.seasons
     correlation = _autocorrelation(panel, ends)
-    found = _main_peak(correlation)
+    peaks = _peaks(correlation)
+    found = _main_season(correlation, peaks)
     if found is None:
         return calendar
     if not calendar:
-        # A longer cycle, such as a week of undated hours, stands out among the multiples of the short one.
+        # A day within a week of undated hours is a peak that divides it; a week stands out among the days.
         multiples = correlation[found::found][:14]
-        lift = multiples[1:-1] - np.maximum(multiples[:-2], multiples[2:])
-        longer = np.flatnonzero(lift > 0.02)
-        return (found, found * int(longer[0] + 2)) if len(longer) else (found,)
+        longer = np.flatnonzero(multiples[1:-1] - np.maximum(multiples[:-2], multiples[2:]) > 0.02)
+        others = [*peaks[(found % peaks == 0) & (peaks < found)], *(found * (longer + 2))]
+        return (found, *map(int, others[:1]))
     short = calendar[0]
     explained = any(abs(found - season) <= 0.02 * season + 0.5 for season in calendar) or found % short == 0
     weaker = short < len(correlation) and correlation[found] < correlation[short] + 0.1
@@ -47,14 +48,21 @@ def _autocorrelation(panel: Panel, ends: np.ndarray) -> np.ndarray:
     return (products / np.maximum(pairs, 1))[: size // 3 + 2]
 
 
-def _main_peak(correlation: np.ndarray) -> int | None:
-    """The shortest lag that is nearly the best, if the correlation falls well before it and peaks again at twice it."""
+def _peaks(correlation: np.ndarray) -> np.ndarray:
+    """The lags at which the correlation is high again after a clear fall."""
     rise = correlation - np.minimum.accumulate(correlation)
     inner = np.arange(2, len(correlation) - 1)
     peaks = inner[(correlation[inner] >= correlation[inner - 1]) & (correlation[inner] > correlation[inner + 1])]
-    peaks = peaks[(rise[peaks] > 0.25) & (correlation[peaks] > 0.35)]
+    return peaks[(rise[peaks] > 0.25) & (correlation[peaks] > 0.35)]
+
+
+def _main_season(correlation: np.ndarray, peaks: np.ndarray) -> int | None:
+    """The shortest peak that is nearly the best, if it comes again at twice the lag."""
     if not len(peaks):
         return None
     first = int(peaks[correlation[peaks] >= 0.8 * correlation[peaks].max()][0])
-    lag = first + int(correlation[first : first + first // 4 + 1].argmax())  # noise puts false tops on a broad peak
+    # Noise moves the top of a broad peak. Only the true length stays on top at its multiples too.
+    near = np.arange(first - first // 20, min(first + first // 4 + 1, len(correlation)))
+    multiples = np.arange(1, min((len(correlation) - 1) // near[-1], 8) + 1)
+    lag = int(near[correlation[near[:, None] * multiples].sum(1).argmax()])
     return lag if 2 * lag >= len(correlation) or correlation[2 * lag] > 0.4 * correlation[lag] else None

@@ -19,7 +19,7 @@ def score(
     inside = np.nan
     if len(quantiles) > 1:
         low, high = (values[:, levels.index(level)] for level in (quantiles[0], quantiles[-1]))
-        inside = np.count_nonzero((low <= truth) & (truth <= high))
+        inside = float(np.count_nonzero((low <= truth) & (truth <= high)))
     count = len(truth) or np.nan
     return {
         "mse": float(error @ error / count),

@@ -24,7 +24,9 @@ LEAD_FEATURES = 6
 
 
 class StepHead(nn.Module):
-    def __init__(self, problem: Problem, horizon: int, width: int, *, known: int, observed: int) -> None:
+    def __init__(
+        self, problem: Problem, horizon: int, width: int, dropout: float, *, known: int, observed: int
+    ) -> None:
         """`known` and `observed` count the channels of those inputs."""
         super().__init__()
         self.terms = terms = Terms(problem, horizon)
@@ -39,8 +41,7 @@ class StepHead(nn.Module):
         self.weigh = nn.Linear(hidden, self.count)
         self.quantiles = nn.Linear(hidden, len(problem.levels))
         self.direct = nn.Embedding(horizon, width)  # Timer-XL's linear head, for patterns that no season explains
-        self.token_dropout = Dropout(0.2, whole_rows=True)
-        self.term_dropout = Dropout(0.0)
+        self.token_dropout = Dropout(1 - (1 - dropout) ** 2, whole_rows=True)  # the terms must work alone too
         with torch.no_grad():
             for parameter in (*self.weigh.parameters(), *self.quantiles.parameters(), self.direct.weight):
                 parameter.zero_()

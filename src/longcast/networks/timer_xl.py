@@ -83,7 +83,7 @@ class TimerXL(NetworkConfig):
     def training_defaults(self) -> dict[str, object]:
         if self.form == "published":
             return {"loss": "mse", "learning_rate": 1e-4, "weight_decay": 0.0, "batch_size": 32}
-        return {"learning_rate": 4e-3 * min(1, 64 / (self.width or 64))}
+        return {"learning_rate": 3e-3 * min(1, 64 / (self.width or 64))}
 
 
 def _choose_patch(problem: Problem) -> int:
@@ -92,7 +92,7 @@ def _choose_patch(problem: Problem) -> int:
     season = min(problem.seasons, default=1)
     fitting = [size for size in range(1, int(2 * ideal) + 1) if size % season == 0 or season % size == 0]
     best = min(fitting, key=lambda size: abs(math.log(size / ideal)))
-    return best if best > ideal / 2 else round(ideal)
+    return best if best > ideal / 1.25 else math.ceil(ideal)
 
 
 class Decoder(DenseNetwork):
@@ -164,8 +164,10 @@ class Extended(Decoder):
         self.embed_gaps = nn.Parameter(torch.zeros(self.patch, self.width))
         self.embed_target = nn.Parameter(torch.zeros(problem.targets, self.width))
         self.embed_static = nn.Linear(self.static.size, self.width, bias=False) if self.static.size else None
-        self.token_dropout = Dropout(0.1, whole_rows=True)
-        self.head = StepHead(problem, self.horizon, self.width, known=self.known.size, observed=self.observed.size)
+        self.token_dropout = Dropout(config.dropout, whole_rows=True)
+        self.head = StepHead(
+            problem, self.horizon, self.width, config.dropout, known=self.known.size, observed=self.observed.size
+        )
 
     def dense(self, batch: Batch, leads: Tensor) -> Tensor:
         length, patches = batch.past.shape[-1], self.patches(batch)

@@ -4,13 +4,15 @@ import threading
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from longcast.archive import Arrays
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
 from longcast.data.windows import Window
+from longcast.errors import LongcastError
 from longcast.layers.quantiles import ordered
 from longcast.networks.base import Network, NetworkConfig
 from longcast.predictors.base import Outcome
@@ -21,6 +23,7 @@ from longcast.training.loop import Trainer, complete
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 
+MOST_WEIGHTS = 250_000_000
 _BUILDING = threading.Lock()
 
 
@@ -47,12 +50,22 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
 
     def restore(self, state: Arrays, device: str) -> None:
-        self._build(0, device)
+        self._build(0, device, most_weights=sum(array.size for array in state.values()))
         self.network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
 
-    def _build(self, seed: int, device: str) -> None:
-        self.device = pick_device(device)
+    def _build(self, seed: int, device: str, most_weights: int = MOST_WEIGHTS) -> None:
+        self.device, thread, count = pick_device(device), threading.get_ident(), 0
+
+        def count_weights(module: nn.Module, name: str, weight: nn.Parameter) -> None:
+            """Runs before a layer's memory is filled, so that an absurd size costs nothing."""
+            nonlocal count
+            count += weight.numel() * (threading.get_ident() == thread)
+            if count > most_weights:
+                raise LongcastError(
+                    f"The network would have more than {most_weights:,} weights. Lower width, layers or feedforward."
+                )
+
         # torch initialises layers from its global generator. It is borrowed, by one thread at a time, and put back.
-        with _BUILDING, torch.random.fork_rng(devices=[]):
+        with _BUILDING, torch.random.fork_rng(devices=[]), register_module_parameter_registration_hook(count_weights):
             torch.default_generator.manual_seed(seed)
             self.network = self.config.build(self.problem).to(self.device).eval()

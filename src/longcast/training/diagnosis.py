@@ -27,9 +27,9 @@ def diagnose(history: pd.DataFrame, *, movement: float) -> list[Finding]:
     findings = []
     loss, validation = history["loss"].to_numpy(), history["validation_loss"].dropna()
     tenth = len(loss) // 10
-    first, last = np.median(loss[: min(tenth, 5)]), np.median(loss[-tenth:])
+    first, last = loss[0], np.median(loss[-tenth:])
     peak = pd.Series(loss).rolling(tenth).median().max()
-    if peak > 3 * first > 0:
+    if peak > max(3 * first, 1.5):  # 1 is an error as large as the series' own deviation
         what = f"the loss rose from {first:.3g} to {peak:.3g}"
         return [Finding("divergence", diverged(history["learning_rate"].max(), what))]
 

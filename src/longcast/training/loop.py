@@ -27,10 +27,10 @@ def complete(training: Training, defaults: dict[str, object], sampler: Sampler) 
     """Fill in what the user left open, from the network's own defaults and then from the amount of data."""
     general = {
         "steps": int(1 * np.clip(6 * math.sqrt(sampler.problem.values), 150, 1500)),
-        "batch_size": max(64 // sampler.variables, 4),
+        "batch_size": max(32 // sampler.variables, 4),
         "loss": "quantile",
         "learning_rate": 1e-3,
-        "weight_decay": 0.1,
+        "weight_decay": 0.3,
         "patience": 6 if training.steps is None else None,  # a stated number of steps all run
     }
     return training.replace(**{k: v for k, v in (general | defaults).items() if getattr(training, k) is None})

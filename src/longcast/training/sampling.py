@@ -16,7 +16,7 @@ from longcast.data.problem import Problem, moments
 from longcast.data.scaling import Batch, normalise
 from longcast.data.windows import Shape, Window, Windows
 
-LEADS_PER_TOKEN = 12  # neighbouring steps err alike, so a few of them teach nearly as much as all
+LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all
 UNKNOWN_RATE = 0.05
 VALIDATION_WINDOWS = 2048
 

@@ -43,7 +43,12 @@ class State:
                 weights, gradients, means, squares, counts = ([tensors[i] for i in group] for tensors in lists)
                 adamw(
                     *(weights, gradients, means, squares, [], counts),
-                    fused=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.95, eps=1e-8,
+                    fused=True,
+                    amsgrad=False,
+                    maximize=False,
+                    beta1=0.9,
+                    beta2=0.95,
+                    eps=1e-8,
                     lr=rate,
                     weight_decay=decay * matrices,
                 )

@@ -1,0 +1,139 @@
+import io
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import forecaster, stores, wave
+from pandas.testing import assert_frame_equal
+
+import longcast as lc
+
+ROLES = ["--horizon", 7, "--target", "y", "--id", "store"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    table = stores(A=wave(67), B=wave(67, level=20)).assign(price=np.random.default_rng(0).normal(size=134))
+    table[table.date < "2024-03-01"].to_csv(tmp_path / "sales.csv", index=False)
+    table[table.date >= "2024-03-01"].drop(columns="y").to_csv(tmp_path / "prices.csv", index=False)
+    return table
+
+
+def parsed(text):
+    return pd.read_csv(io.StringIO(text), parse_dates=["date", "cutoff"])
+
+
+def test_forecast_fit_then_predict_and_python_agree(cli, table):
+    flags = [*ROLES, "--known", "price", "--steps", 10]
+    code, out, err = cli("forecast", "sales.csv", *flags, "--future", "prices.csv", "--plot", "next.png")
+    assert code == 0
+    assert "2 series in steps of 1 day, from 2024-01-01 to 2024-02-29" in err
+    assert Path("next.png").stat().st_size
+    expected = forecaster(id="store", known="price").forecast(table[table.date < "2024-03-01"], table).to_pandas()
+    assert_frame_equal(parsed(out), expected, check_dtype=False)
+
+    assert cli("fit", "sales.csv", *flags, "--out", "m.longcast")[:2] == (0, "")
+    assert cli("predict", "m.longcast", "sales.csv", "--future", "prices.csv", "--quiet") == (0, out, "")
+
+
+def test_a_config_file_sets_anything_and_flags_overrule_it(cli, table):
+    Path("run.toml").write_text(
+        'horizon = 3\ntarget = "y"\nid = ["store"]\nout = "m.longcast"\nlower-bound = "none"\n'
+        '[model]\nname = "timer-xl"\nwidth = 16\nheads = 2\n[training]\nsteps = 9\nvalidation = 2024-02-20\n'
+    )
+    assert cli("fit", "sales.csv", "--config", "run.toml", "--steps", 4)[0] == 0
+    saved = lc.load("m.longcast")
+    assert (saved.horizon, saved.config.width, len(saved.history)) == (3, 16, 4)
+
+
+def test_a_repeated_flag_makes_a_list(cli, table):
+    _, out, _ = cli(
+        "forecast",
+        "sales.csv",
+        *ROLES,
+        "--target",
+        "price",
+        "--model",
+        "naive",
+        "--quantiles",
+        0.25,
+        "--quantiles",
+        0.75,
+    )
+    assert set(parsed(out).target) == {"y", "price"}
+    assert list(parsed(out))[-2:] == ["q0.25", "q0.75"]
+
+
+def test_a_saved_model_reads_tables_as_it_was_told_to(cli):
+    Path("t.csv").write_text("date,y\n01/02/2024,1\n02/02/2024,2\n03/02/2024,-200\n")
+    cli("fit", "t.csv", "--horizon", 1, "--model", "naive", "--dayfirst", "--missing", "-200", "--out", "m")
+    result = parsed(cli("predict", "m", "t.csv")[1])
+    assert (result.date[0], result.forecast[0]) == (pd.Timestamp("2024-02-03"), 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("forecast sales.csv --target y", "--horizon 28"),
+        ("forecast absent.csv --horizon 7", "absent.csv"),
+        ("forecast sales.csv --horizon 7 --target sales --id store", "no column 'sales'"),
+        ("forecast sales.csv --horizon 7 --target y --id store --known price", "store='A' at 2024-03-01"),
+        ("forecast sales.csv --horizon 7 --target y --id store --model arima", "no model 'arima'"),
+        ("forecast sales.csv --horizon 7 --target y --id store --loss huber", "loss='huber'"),
+        ("forecast sales.csv --horizon 7 --out nowhere/next.csv", "nowhere does not exist"),
+        ("forecast sales.csv --horizon 7 --out next.doc", ".csv"),
+        ("forecast sales.csv --horizon 7 --plot next.doc", ".png"),
+        ("forecast sales.csv --horizon 7 --out ./sales.csv", "would overwrite an input"),
+        ("forecast sales.csv --horizon 7 --future prices.csv --out prices.csv", "would overwrite an input"),
+        ("forecast sales.csv --config prices.csv", "Cannot read the config file"),
+        ("fit sales.csv --horizon 7", "--out model.longcast"),
+        ("fit sales.csv --horizon 7 --out sales.csv", "would overwrite an input"),
+        ("predict prices.csv sales.csv", "not a longcast model"),
+        ("example trains", "no example 'trains'"),
+    ],
+)
+def test_a_mistake_is_one_message_and_code_2_before_any_training(cli, table, monkeypatch, words, message):
+    monkeypatch.setattr("longcast.training.loop.Trainer.run", lambda *_: pytest.fail("training started"))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    code, out, err = cli(*words.split(), "--quiet")
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("error: ")
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_command_that_inspect_prints_runs(cli):
+    cli("example", "unemployment", "--out", "jobs; $x.xlsx")
+    code, out, _ = cli("inspect", "jobs; $x.xlsx")
+    assert code == 0
+    assert cli(*shlex.split(out.splitlines()[-1])[1:], "--model", "naive")[0] == 0
+    assert len(pd.read_csv("forecast.csv")) == 14 * 12
+
+
+def test_standard_input(table, tmp_path):
+    command = [sys.executable, "-m", "longcast", "forecast", "-", *map(str, ROLES), "--model", "naive"]
+    done = subprocess.run(
+        command, input=(tmp_path / "sales.csv").read_text(), text=True, capture_output=True, check=True
+    )
+    assert parsed(done.stdout).forecast.to_numpy() == pytest.approx(np.repeat(table.y[[59, 126]], 7))
+
+
+@pytest.mark.parametrize("words", [["--help"], ["forecast", "--help"]])
+def test_help_imports_nothing_heavy(words):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "longcast", *words], text=True, capture_output=True, check=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "pandas", "matplotlib"}
+
+
+def test_the_core_needs_no_extra_and_a_missing_one_names_its_command(table, monkeypatch):
+    monkeypatch.setitem(sys.modules, "polars", None)
+    result = forecaster(id="store").forecast(table)
+    with pytest.raises(lc.LongcastError, match="pip install polars"):
+        result.to_polars()

@@ -1,0 +1,103 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import daily, forecaster, wave
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+from safetensors import safe_open
+
+import longcast as lc
+from longcast.archive import read_archive, write_archive
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "model.longcast"
+    forecaster(lc.TimerXL(width=16, heads=2), steps=30).fit(daily(wave())).save(path)
+    return path
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.longcast")), ids=lambda path: path.stem)
+def test_models_stored_in_each_format_version_forecast_as_they_did(path):
+    result = lc.load(path).predict(STORED / "table.csv").to_pandas()
+    expected = pd.read_csv(path.with_suffix(".csv"), parse_dates=["date", "cutoff"])
+    assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
+
+
+def test_settings_and_history_come_back(tmp_path):
+    fitted = forecaster(steps=30, training={"learning_rate": 1e-9, "validation": pd.Timestamp("2024-08-01")})
+    fitted.fit(daily(wave())).save(tmp_path / "m")
+    loaded = lc.load(tmp_path / "m")
+    assert (loaded.config, loaded.lookback, loaded.findings) == (fitted.config, fitted.lookback, fitted.findings)
+    assert_frame_equal(loaded.history, fitted.history)
+    assert loaded.backtest(daily(wave()), windows=1).refitted
+    assert loaded.fit(daily(wave())).history.loss.equals(fitted.history.loss)
+
+
+def test_the_file_is_plain_tensors_and_json(saved):
+    with safe_open(saved, "numpy") as file:
+        assert json.loads(file.metadata()["manifest"])["model"]["name"] == "timer-xl"
+
+
+@given(where=st.floats(0, 1, exclude_max=True), cut=st.booleans())
+def test_any_damage_is_refused_or_harmless(saved, where, cut):
+    content = bytearray(saved.read_bytes())
+    at = int(where**3 * len(content))  # mostly in the header
+    content[at] ^= 1
+    (damaged := saved.with_name("damaged")).write_bytes(content[:at] if cut else content)
+    try:
+        loaded = lc.load(damaged)
+    except lc.LongcastError as error:
+        assert "damaged" in str(error)
+    else:
+        assert_frame_equal(*(model.predict(daily(wave())).to_pandas() for model in (loaded, lc.load(saved))))
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("longcast.archive.VERSION", 2)
+        forecaster("naive").fit(daily(wave())).save(tmp_path / "m")
+    with pytest.raises(lc.LongcastError, match=r"format version 2.*Upgrade"):
+        lc.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("part", "sizes"),
+    [
+        ("resolved", {"width": 4096, "layers": 48, "feedforward": 16_384}),
+        ("resolved", {"width": 2**30}),
+        ("problem", {"lookback": 10**12}),
+        ("problem", {"known": [2**24] * 900}),
+    ],
+)
+def test_absurd_sizes_are_refused_before_they_are_allocated(saved, tmp_path, part, sizes):
+    manifest, arrays = read_archive(saved, "model")
+    manifest[part] |= sizes
+    write_archive(tmp_path / "m", "model", manifest, arrays)
+    with pytest.raises(lc.LongcastError, match="cannot build"):
+        lc.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
+    def half_written(path, content):
+        with path.open("wb") as file:
+            file.write(content[:100])
+        raise failure
+
+    (path := tmp_path / "m").write_bytes(b"old")
+    monkeypatch.setattr(Path, "write_bytes", half_written)
+    with pytest.raises((lc.LongcastError, KeyboardInterrupt)):
+        forecaster("naive").fit(daily(np.ones(9))).save(path)
+    assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m", b"old")]
+
+
+def test_an_unfitted_forecaster_says_so(tmp_path):
+    with pytest.raises(lc.LongcastError, match=r"Call fit\(table\) first"):
+        forecaster().save(tmp_path / "m")
