@@ -19,6 +19,7 @@ def test_metrics_match_the_table_and_skip_missing_truth():
         {
             "mse": (error**2).mean(),
             "mae": error.abs().mean(),
+            "bias": -error.mean(),
             "quantile_loss": pinball,
             "wql": 2 * pinball / rows.actual.abs().mean(),
             "coverage": rows.actual.between(rows["q0.1"], rows["q0.9"]).mean(),

@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from longcast.errors import LongcastWarning as LongcastWarning
     from longcast.evaluation.backtest import Backtest as Backtest
     from longcast.examples import example as example
+    from longcast.explain.explanation import Explanation as Explanation
     from longcast.forecast import Forecast as Forecast
     from longcast.forecaster import Forecaster as Forecaster
     from longcast.forecaster import load as load
     from longcast.inspection import inspect as inspect
+    from longcast.networks.tft import TFT as TFT
     from longcast.networks.timer_xl import TimerXL as TimerXL
     from longcast.predictors.linear import Linear as Linear
     from longcast.predictors.naive import Naive as Naive
@@ -26,6 +28,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Backtest": "evaluation.backtest",
+    "Explanation": "explain.explanation",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
     "Linear": "predictors.linear",
@@ -33,6 +36,7 @@ _HOMES = {
     "LongcastWarning": "errors",
     "Naive": "predictors.naive",
     "SeasonalNaive": "predictors.naive",
+    "TFT": "networks.tft",
     "TimerXL": "networks.timer_xl",
     "Training": "training.settings",
     "example": "examples",

@@ -1,5 +1,6 @@
 """A forecast: quantiles that know their series, cutoffs and times, and can become a table or a picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -7,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from longcast import tables
-from longcast.data.panel import Origins, Panel, spread_out
+from longcast.data.panel import Origins, Panel
 from longcast.errors import LongcastError
 from longcast.files import PathLike
 
 if TYPE_CHECKING:
     import polars
     from matplotlib.figure import Figure
+
+    from longcast.report.charts import Chart
+
+MOST_DRAWN_WINDOWS = 60
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,6 +29,7 @@ class Forecast:
     targets: tuple[str, ...]
     levels: tuple[float, ...]  # of `values`, the median among them
     quantiles: tuple[float, ...]  # the levels that the user asked for
+    reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
 
     def to_pandas(self) -> pd.DataFrame:
         """The id and time columns, `cutoff`, `target`, `forecast` (the median) and a column for each level."""
@@ -42,26 +48,54 @@ class Forecast:
 
     def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
         """Draw the `series` largest series with their bands and `history` steps of the past, and save to `path`."""
-        from longcast.report.pictures import forecast_figure, save_figure
+        from longcast.report.pictures import forecast_figure
 
         if series < 1 or (history or 0) < 0:
             raise LongcastError("Give series= as 1 or more, and history= as 0 or more.")
-        panel, horizon = self.panel, self.values.shape[1]
-        size = np.abs(self.values[..., self.levels.index(0.5)]).sum(axis=(1, 2))
-        largest = np.argsort(-np.bincount(self.origins.series, size + 1e-300), kind="stable")
-        chosen = np.flatnonzero(np.isin(self.origins.series, largest[: -(-series // len(self.targets))]))
-        shown, first = np.unique(self.origins.series[chosen], return_index=True)
-        starts = np.maximum(
-            self.origins.step[chosen[first]] + 1 - (max(3 * horizon, 36) if history is None else history), 0
+        shown = np.sort(self.by_size[: -(-series // len(self.targets))])
+        charts = [
+            self.chart(number, target, history) for number in shown for target in range(len(self.targets))[:series]
+        ]
+        return forecast_figure(charts[:series]).saved(path)
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page: the data, the forecasts, their accuracy and their explanation."""
+        assert self.reporter, "a forecaster sets it"
+        self.reporter(self, path)
+
+    @property
+    def median(self) -> np.ndarray:
+        """`[origin, step ahead, target]`."""
+        return self.values[..., self.levels.index(0.5)]
+
+    @property
+    def by_size(self) -> np.ndarray:
+        """The series' numbers, the one with the largest forecasts first."""
+        series, first = np.unique(self.origins.series, return_index=True)
+        return series[np.argsort(-np.add.reduceat(np.abs(self.median).sum(axis=(1, 2)), first), kind="stable")]
+
+    def chart(self, series: int, target: int, history: int | None = None) -> "Chart":
+        """What a picture of one series and target needs."""
+        from longcast.report.charts import Chart
+
+        timeline, horizon, own = (
+            self.panel.timeline,
+            self.values.shape[1],
+            np.flatnonzero(self.origins.series == series),
         )
-        run, step = spread_out(panel.ends[shown] - starts)
-        step += starts[run]
-        wide = pd.DataFrame(panel.targets[panel.offsets[shown[run]] + step], columns=self.targets)
-        past = pd.concat([panel.timeline.frame(shown[run], step), wide], axis=1)
-        figure = forecast_figure(self._table(chosen), past, list(panel.timeline.keys), panel.timeline.like.name, series)
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        own = own[:: -(-len(own) // MOST_DRAWN_WINDOWS)]
+        start = max(self.origins.step[own[0]] + 1 - (max(3 * horizon, 36) if history is None else history), 0)
+        steps, number = np.arange(start, self.panel.ends[series]), np.array([series])
+        actual = pd.Series(
+            self.panel.targets[self.panel.offsets[series] + steps, target], timeline.times(number, steps)
+        )
+        times = (timeline.times(number, step + np.arange(1, horizon + 1)) for step in self.origins.step[own])
+        windows = [
+            pd.DataFrame(self.values[origin, :, target], when, self.levels)
+            for origin, when in zip(own, times, strict=True)
+        ]
+        title = " · ".join(filter(None, [timeline.title(series), self.targets[target]]))
+        return Chart(title, actual, windows)
 
     def __repr__(self) -> str:
         return repr(self._table(np.arange(min(len(self.values), 1)))) + (

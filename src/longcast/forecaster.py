@@ -4,7 +4,8 @@ import logging
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,22 +15,26 @@ from longcast import storage
 from longcast.data.aggregate import Aggregate
 from longcast.data.bounds import LowerBound
 from longcast.data.future import forecast_panel
-from longcast.data.panel import Origins, Panel, spread_out
-from longcast.data.problem import Horizon
+from longcast.data.panel import spread_out
+from longcast.data.problem import Centre, Horizon
 from longcast.data.roles import Roles
 from longcast.data.schema import Schema
 from longcast.data.source import Layout, Source
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.backtest import Backtest, rolling_origins
+from longcast.explain.explanation import Explanation, write_report
 from longcast.files import PathLike
-from longcast.fitted import Fitted, Request
+from longcast.fitted import Fitted
 from longcast.forecast import Forecast
-from longcast.predictors.naive import SeasonalNaive
-from longcast.predictors.registry import make_predictor, model_config
+from longcast.predictors.registry import model_config
+from longcast.request import Request
 from longcast.settings import ModelConfig, Settings
 from longcast.tables import Reading, Table
 from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Columns = str | Sequence[str] | None
 log = logging.getLogger("longcast")
@@ -58,6 +63,9 @@ class Forecaster:
         lookback, freq, season: the steps of history to read, the time step, and season lengths in steps.
             None chooses them from the data.
         aggregate: how to combine rows that fall in one step of `freq`, such as "sum" for transactions.
+        country: an ISO code such as "CN" or "DE-BY", whose public holidays become known inputs.
+        log1p: learn on log(1 + target), for a skewed target or effects that multiply.
+        centre: "last" forecasts the change from the last reading, the cure for a forecast that trails its input.
         lower_bound: no quantile falls below it. "auto" is 0 for a target that has never been negative.
         timezone, dayfirst, decimal, missing: how to read times and numbers, as for `read`.
         training: how to train, for the models that do.
@@ -81,10 +89,13 @@ class Forecaster:
         freq: str | int | None = None,
         season: int | Sequence[int] | None = None,
         aggregate: Aggregate | None = None,
+        country: str | None = None,
+        log1p: bool = False,
+        centre: Centre = "mean",
         lower_bound: LowerBound = "auto",
         timezone: str | None = None,
         dayfirst: bool | None = None,
-        decimal: str | None = None,
+        decimal: Literal[".", ","] | None = None,
         missing: Any = (),
         training: Training | dict[str, Any] | None = None,
     ) -> None:
@@ -93,11 +104,13 @@ class Forecaster:
         reading = Reading(timezone=timezone, dayfirst=dayfirst, decimal=decimal, missing=missing)
         self._model = model_config(model)
         self._request = Request(
-            layout=Layout(roles=roles, reading=reading, freq=freq, aggregate=aggregate),
+            layout=Layout(roles=roles, reading=reading, freq=freq, aggregate=aggregate, country=country),
             horizon=horizon,
             quantiles=quantiles,
             lookback=lookback,
             season=season,
+            centre=centre,
+            log1p=log1p,
             lower_bound=lower_bound,
             training=training or Training(),
         )
@@ -112,7 +125,7 @@ class Forecaster:
     def forecast(self, table: Table, future: Table | None = None) -> Forecast:
         """`fit` and then `predict`, with what `predict` needs checked before any time is spent on training."""
         source = Source(table, self._request.layout)
-        self._fit(source, check=lambda schema: forecast_panel(schema, source, future, 1, self.horizon))
+        self._fit(source, check=lambda schema: forecast_panel(schema, source, future, 1, self.horizon, self.horizon))
         return self._predict(source, future, self.horizon)
 
     def predict(self, table: Table, future: Table | None = None, *, horizon: int | None = None) -> Forecast:
@@ -147,26 +160,34 @@ class Forecaster:
         """
         call, fitted = self._call(horizon, windows=windows, stride=stride), self._result
         source = Source(table, fitted.schema.layout if fitted else self._request.layout)
-        timeline, (starts, ends) = source.rows.timeline, source.target_spans()
+        timeline, (starts, ends), stride = source.rows.timeline, source.target_spans(), call.stride or call.horizon
         starts, ends = starts.max(axis=0), ends.max(axis=0)
-        stride = call.stride or call.horizon
         origins = rolling_origins(timeline, starts, ends, call.horizon, call.windows, stride)
-        if fitted is None or (not in_sample and fitted.has_seen(timeline, origins)):
+        if fitted is None or (not in_sample and fitted.has_read(timeline, origins).any()):
             log.info("Fitting a copy of the model on the data before the first cutoff, so that the scores are honest.")
-            stops = ends - call.horizon - (call.windows - 1) * stride
             request = self._request.replace(training=self._request.training.replace(checkpoint=None))
-            fitted = Fitted.on(source, self._model, request, stops)
+            fitted = Fitted.on(source, self._model, request, stops=ends - call.horizon - (call.windows - 1) * stride)
         panel = fitted.schema.panel(source, np.zeros_like(ends), ends)
-        baseline = replace(fitted, predictor=make_predictor(SeasonalNaive(), fitted.predictor.problem))
-        return Backtest(
-            **vars(self._forecast(fitted, panel, origins, call.horizon)),
-            seasonal_naive=baseline.quantiles(panel, origins, call.horizon, self._request.lower_bound),
-            refitted=fitted is not self._result,
-        )
+        fitted.schema.warn_of_unseen(panel)
+        backtest = Backtest.of(fitted, panel, origins, call.horizon)
+        return replace(backtest, refitted=fitted is not self._result, reporter=partial(write_report, fitted, source))
+
+    def explain(self, table: Table, future: Table | None = None) -> Explanation:
+        """Explain the forecast that `predict` makes from the same tables."""
+        source = Source(table, self._fitted.schema.layout)
+        return Explanation(self._fitted, source, self._predict(source, future, self.horizon))
+
+    def plot_training(self, path: PathLike | None = None) -> "Figure":
+        """Draw the training and validation losses by step, and save to `path`."""
+        from longcast.report.pictures import training_figure
+
+        if self.history.empty:
+            raise LongcastError(f"The model {self._model.name!r} took no training steps. 'timer-xl' and 'tft' do.")
+        return training_figure(self.history).saved(path)
 
     def save(self, path: PathLike) -> None:
         """Write one file that `load` reads on any machine. A failed write leaves an older file whole."""
-        storage.save(path, self._model, self._request, self._fitted)
+        storage.save(path, self._fitted)
 
     @property
     def horizon(self) -> int:
@@ -175,7 +196,7 @@ class Forecaster:
     @property
     def lookback(self) -> int:
         """The steps of history that each forecast reads."""
-        return self._fitted.predictor.problem.lookback
+        return self._fitted.problem.lookback
 
     @property
     def reading(self) -> Reading:
@@ -190,8 +211,7 @@ class Forecaster:
     @property
     def history(self) -> pd.DataFrame:
         """One row a training step: `step`, `loss`, `validation_loss`, `gradient_norm`, `learning_rate`, `seconds`."""
-        history = self._fitted.outcome.history
-        return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="step")).reset_index()
+        return self._fitted.outcome.by_step
 
     @property
     def findings(self) -> list[Finding]:
@@ -217,18 +237,14 @@ class Forecaster:
 
     def _predict(self, source: Source, future: Table | None, horizon: int) -> Forecast:
         fitted = self._fitted
-        panel = forecast_panel(fitted.schema, source, future, self.lookback, horizon)
-        return self._forecast(fitted, panel, Origins(np.arange(len(panel.ends)), panel.ends - 1), horizon)
-
-    def _forecast(self, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Forecast:
+        panel = forecast_panel(fitted.schema, source, future, self.lookback, horizon, fitted.predictor.reach(horizon))
         fitted.schema.warn_of_unseen(panel)
-        values = fitted.quantiles(panel, origins, horizon, self._request.lower_bound)
-        targets, levels = fitted.schema.layout.roles.target, fitted.predictor.problem.levels
-        return Forecast(panel, origins, values, targets, levels, self._request.quantiles)
+        forecast = fitted.forecast(panel, panel.last_origins, horizon)
+        return replace(forecast, reporter=partial(write_report, fitted, source))
 
 
 def load(path: PathLike, *, device: str = "auto") -> Forecaster:
     """Open a forecaster that `Forecaster.save` wrote."""
-    forecaster = Forecaster.__new__(Forecaster)
-    forecaster._model, forecaster._request, forecaster._result = storage.load(path, device)
+    forecaster, fitted = Forecaster.__new__(Forecaster), storage.load(path, device)
+    forecaster._model, forecaster._request, forecaster._result = fitted.model, fitted.request, fitted
     return forecaster

@@ -1,6 +1,6 @@
 """The base of every configuration object: frozen, typo-proof and checked when it is made."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -33,10 +33,20 @@ class Settings(BaseModel):
         return f"{field}={first['input']!r} is not valid. {first['msg'].replace('Input', 'It', 1)}."
 
 
+class Reach(NamedTuple):
+    """The history that a model reads by default: the longest of this many steps, horizons and seasons."""
+
+    steps: int
+    horizons: int
+    seasons: int
+    most: int = 4096  # what it can afford; a longer season is not reached for
+
+
 class ModelConfig(Settings):
     """A model's settings, and what it declares of itself."""
 
     name: ClassVar[str]
+    reach: ClassVar[Reach] = Reach(steps=96, horizons=7, seasons=4)
 
     @property
     def roles(self) -> tuple[str, ...]:

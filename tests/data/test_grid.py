@@ -11,7 +11,8 @@ import longcast as lc
 from longcast.data.calendar import learnable_cycles, phases
 from longcast.data.frequency import infer_grid
 
-FREQUENCIES = "250ms s 10min 15min h 6h D 2D B W-FRI 2W 4W MS ME BMS BME QS QE QS-FEB 6MS YS YE YS-JUL".split()
+FREQUENCIES = ["250ms", "s", "10min", "15min", "h", "6h", "D", "2D", "B", "W-FRI", "2W", "4W"]
+FREQUENCIES += ["MS", "ME", "BMS", "BME", "QS", "QE", "QS-FEB", "6MS", "YS", "YE", "YS-JUL"]
 
 
 @given(
@@ -82,7 +83,7 @@ def test_another_zone_at_prediction_gives_the_same_instants_in_that_zone():
 
 class TestCalendarsWithHoles:
     hours = pd.date_range("2024-01-01", "2024-03-05", freq="h")
-    shop = hours[(hours.hour >= 9) & (hours.hour < np.where(hours.weekday == 5, 13, 18)) & (hours.weekday < 6)]
+    shop = hours[(hours.hour >= 9) & (hours.hour < np.where(hours.day_of_week == 5, 13, 18)) & (hours.day_of_week < 6)]
 
     def test_closed_hours_are_skipped(self):
         assert next_times(self.shop[:-11], 11) == list(self.shop[-11:])
@@ -160,7 +161,7 @@ def test_calendar_features_follow_the_local_clock():
     assert learnable_cycles(grid, ticks[0], ticks[100]) == ("day",)
     day, week, year = phases(grid, ticks, ("day", "week", "year")).T
     assert day * 24 == pytest.approx(times.hour.to_numpy(), abs=1e-4)
-    assert week * 7 == pytest.approx((times.weekday + times.hour / 24).to_numpy(), abs=1e-4)
+    assert week * 7 == pytest.approx((times.day_of_week + times.hour / 24).to_numpy(), abs=1e-4)
     assert year == pytest.approx(
         ((times.day_of_year - 1 + times.hour / 24) / (365 + times.is_leap_year)).to_numpy(), abs=1e-6
     )

@@ -49,7 +49,10 @@ def test_time_attention_in_values_and_gradients(dependency):
     torch.manual_seed(0)
     layer, x = TimeAttention(32, 2), torch.randn(len(dependency), 5, 32, requires_grad=True)
     mask = time_mask(torch.tensor(dependency).bool(), 5) if len(dependency) > 1 else None
-    fused, plain = layer(x[None], mask)[0], plain_time_attention(layer, x, dependency)
+    fused, plain = (
+        layer(x[None], mask, torch.zeros(1, len(x), 5, dtype=torch.bool))[0],
+        plain_time_attention(layer, x, dependency),
+    )
     torch.testing.assert_close(fused, plain)
     inputs = [x, *layer.parameters()]
     ours, theirs = (torch.autograd.grad(y.square().sum(), inputs, materialize_grads=True) for y in (fused, plain))

@@ -8,7 +8,7 @@ from helpers import daily, forecast, forecaster, wave
 import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
-from longcast.data.windows import Window
+from longcast.data.windows import Shape, Window
 
 L, H, P = 48, 10, 6
 LEADS = torch.arange(1, H + 1).expand(L // P, H)
@@ -37,9 +37,9 @@ def build(config, targets=3):
         torch.nn.init.normal_(weight, std=0.3)
 
     def run(window):
-        batch, scale = normalise(window, problem, config.shape(problem).block)
+        batch, scale = normalise(window, problem, config.shape(problem))
         median = network.dense(batch, LEADS)[..., 1]
-        return (scale.mean[..., None] + scale.deviation[..., None] * median).detach()
+        return (scale.centre[..., None] + scale.deviation[..., None] * median).detach()
 
     return run
 
@@ -101,10 +101,10 @@ def test_running_statistics_match_numpy_on_a_large_level():
     first = window(1)
     past = first.past + 1e9
     problem = Problem.model_construct(deviation=(1,) * 3, variation=(1,) * 3)
-    _, scale = normalise(replace(first, past=past), problem, P)
+    _, scale = normalise(replace(first, past=past), problem, Shape(H, P))
     for token in range(L // P):
         seen = past.numpy()[..., : (token + 1) * P]
-        np.testing.assert_allclose(scale.mean[..., token], np.nanmean(seen, -1), rtol=1e-14)
+        np.testing.assert_allclose(scale.centre[..., token], np.nanmean(seen, -1), rtol=1e-14)
         np.testing.assert_allclose(scale.deviation[..., token], np.nanstd(seen, -1), rtol=1e-6)
 
 

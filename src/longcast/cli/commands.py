@@ -8,7 +8,7 @@ import typer
 
 import longcast as lc
 from longcast.cli.options import Flags, take, with_flags
-from longcast.errors import LongcastError
+from longcast.errors import LongcastError, suggestion
 from longcast.files import check_writable
 
 if TYPE_CHECKING:
@@ -18,6 +18,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 log = logging.getLogger("longcast")
 
 TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.")]
+ModelPath = Annotated[Path, typer.Argument(help="A model that fit saved.")]
+DESTINATIONS = ("out", "plot", "report")
+PARTS = ("importance", "effects", "attention", "selection", "gates", "regimes")
 FITTING = ("Horizon", "Columns", "Inputs", "Time grid", "Model")
 
 
@@ -40,7 +43,8 @@ def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
     _check_destinations(settings, table)
     history, future = _read(table, settings), _read_future(settings)
-    _deliver(_forecaster(settings).forecast(history, future), settings)
+    result = _forecaster(settings).forecast(history, future)
+    _deliver(result, result.to_pandas(), settings)
 
 
 @app.command()
@@ -58,14 +62,22 @@ def fit(table: TablePath, settings: Flags) -> None:
 
 @app.command()
 @with_flags("Horizon", "Forecast files", "Output", "Device", "Reading")
-def predict(model: Annotated[Path, typer.Argument(help="A saved model.")], table: TablePath, settings: Flags) -> None:
+def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
-    _check_destinations(settings, table, model)
-    forecaster = lc.load(model, device=settings["training"].get("device", "auto"))
-    settings = dict(forecaster.reading) | settings
-    _deliver(
-        forecaster.predict(_read(table, settings), _read_future(settings), horizon=settings.get("horizon")), settings
-    )
+    forecaster, history, future = _open(model, table, settings)
+    result = forecaster.predict(history, future, horizon=settings.get("horizon"))
+    _deliver(result, result.to_pandas(), settings)
+
+
+@app.command()
+@with_flags("Explanation", "Forecast files", "Output", "Device", "Reading")
+def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
+    """Explain the forecast that predict makes."""
+    if (part := settings.get("show", PARTS[0])) not in PARTS:
+        raise LongcastError(f"--show {part} is unknown. {suggestion(part, PARTS)}")
+    forecaster, history, future = _open(model, table, settings)
+    result = forecaster.explain(history, future)
+    _deliver(result, getattr(result, part), settings)
 
 
 @app.command()
@@ -91,6 +103,13 @@ def _forecaster(settings: Flags) -> "lc.Forecaster":
     return lc.Forecaster(**take(settings, *FITTING), **reading, training=lc.Training(**settings["training"]))
 
 
+def _open(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "pd.DataFrame", "pd.DataFrame | None"]:
+    _check_destinations(settings, table, model)
+    forecaster = lc.load(model, device=settings["training"].get("device", "auto"))
+    settings = dict(forecaster.reading) | settings
+    return forecaster, _read(table, settings), _read_future(settings)
+
+
 def _read(path: Any, settings: Flags) -> "pd.DataFrame":
     return lc.read(path, **take(settings, "Reading"))
 
@@ -107,22 +126,28 @@ def _check_destinations(settings: Flags, *inputs: str | Path) -> None:
         from longcast.report.pictures import check_picture
 
         check_picture(settings["plot"])
+    if "report" in settings:
+        from longcast.report.page import check_page
+
+        check_page(settings["report"])
     _refuse_overwriting(settings, *inputs)
 
 
 def _refuse_overwriting(settings: Flags, *inputs: str | Path) -> None:
     named = (*inputs, settings.get("future"), settings.get("config"), settings["training"].get("checkpoint"))
     sources = [Path(path).expanduser().resolve() for path in named if path]
-    for flag in {"out", "plot"} & set(settings):
+    for flag in set(DESTINATIONS) & set(settings):
         path = Path(settings[flag]).expanduser().resolve()
         for source in sources:
             if path.is_relative_to(source) or (path.exists() and source.exists() and path.samefile(source)):
                 raise LongcastError(f"--{flag} {settings[flag]} would overwrite an input. Choose another name.")
 
 
-def _deliver(result: "lc.Forecast", settings: Flags) -> None:
-    result.write(settings.get("out"))
-    if "plot" in settings:
-        result.plot(settings["plot"])
-    if written := [str(settings[flag]) for flag in ("out", "plot") if flag in settings]:
-        log.info("Wrote %s.", " and ".join(written))
+def _deliver(result: "lc.Forecast | lc.Explanation", table: "pd.DataFrame", settings: Flags) -> None:
+    from longcast.tables import write
+
+    write(table, settings.get("out"))
+    for verb in {"plot", "report"} & set(settings):
+        getattr(result, verb)(settings[verb])
+    if written := [str(settings[flag]) for flag in DESTINATIONS if flag in settings]:
+        log.info("Wrote %s.", ", ".join(written))

@@ -26,6 +26,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "observed": (list[str], "An input that is known only once it has happened."),
         "static": (list[str], "An input that is fixed for each series."),
         "categorical": (list[str], "An input whose numbers are codes."),
+        "country": (str, "Add this country's public holidays, such as US, CN or DE-BY."),
         "weight": (str, "A column that scales each row's share of the loss."),
     },
     "Time grid": {
@@ -34,10 +35,12 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     },
     "Horizon": {"horizon": (int, "How many steps to forecast.")},
     "Model": {
-        "model": (str, "auto (the default), timer-xl, linear, seasonal-naive or naive."),
+        "model": (str, "auto (the default), timer-xl, tft, linear, seasonal-naive or naive."),
         "quantiles": (list[float], "A level to forecast; 0.1, 0.5 and 0.9 by default."),
         "lookback": (int, "How many steps of history to read."),
         "season": (list[int], "A season's length in steps."),
+        "log1p": (bool, "Learn on log(1 + target), for a skewed target."),
+        "centre": (str, "mean, or last to forecast the change from the last reading."),
         "lower_bound": (str, "A number, none, or auto: 0 for a target that was never negative."),
     },
     "Training": {
@@ -62,8 +65,10 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     },
     "Forecast files": {
         "future": (Path, "A table of the known inputs for the steps ahead."),
-        "plot": (Path, "Draw the forecast to this .png, .svg or .pdf."),
+        "plot": (Path, "Draw a picture to this .png, .svg or .pdf."),
+        "report": (Path, "Write a report to this .html file."),
     },
+    "Explanation": {"show": (str, "importance (the default), effects, attention, selection, gates or regimes.")},
     "Output": {"out": (Path, "The file to write. A table is .csv, .tsv, .parquet, .xlsx or .json; CSV if left out.")},
     "General": {
         "config": (Path, "A TOML file of settings. Flags overrule it."),

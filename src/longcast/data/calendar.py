@@ -10,6 +10,7 @@ Cycle = Literal["hour", "day", "week", "month", "year"]
 LENGTHS: dict[Cycle, float] = {"hour": HOUR, "day": DAY, "week": WEEK, "month": 30.44 * DAY, "year": 365.25 * DAY}
 # Sine and cosine pairs for each cycle. Three pairs can tell all seven weekdays apart.
 HARMONICS: dict[Cycle, int] = {"hour": 2, "day": 4, "week": 3, "month": 2, "year": 2}
+MONTH_EDGES = ("month start", "month end", "quarter end")
 
 
 def learnable_cycles(grid: Grid, first: int, last: int) -> tuple[Cycle, ...]:
@@ -37,3 +38,19 @@ def phases(grid: Grid, ticks: np.ndarray, cycles: tuple[Cycle, ...]) -> np.ndarr
         else:
             out[:, column] = (clock - MONDAY) % int(LENGTHS[cycle]) / LENGTHS[cycle]
     return out
+
+
+def has_month_edges(grid: Grid, cycles: tuple[Cycle, ...], country: str | None) -> bool:
+    """Pay days and closings move daily business. Finer steps get them with `country`, which says that people matter."""
+    return grid.duration <= DAY if country else grid.duration == DAY and "month" in cycles
+
+
+def month_edges(grid: Grid, ticks: np.ndarray) -> np.ndarray:
+    """`[tick, 3]`: `MONTH_EDGES`. On a daily grid they are its first and last step in the month, such as a Friday."""
+    clock = grid.clock_at(ticks)
+    if grid.duration == DAY:
+        clocks = grid.clock_at(ticks - grid.stride), clock, grid.clock_at(ticks + grid.stride)
+    else:
+        clocks = clock - DAY, clock, clock + DAY
+    before, month, after = (c.view("M8[us]").astype("M8[M]").view(np.int64) for c in clocks)
+    return np.stack([before < month, month < after, month // 3 < after // 3], 1).astype(np.float32)

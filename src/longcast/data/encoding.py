@@ -10,12 +10,14 @@ from longcast.errors import LongcastError
 from longcast.settings import Settings
 
 UNKNOWN = 0  # the code of a category that training never saw
+COMMONEST = 1
 
 
 class Number(Settings):
     name: str
     mean: float
     deviation: float
+    off: float | None = None  # the lower value of a column that has only two
 
     @property
     def slots(self) -> int:
@@ -24,6 +26,15 @@ class Number(Settings):
     @property
     def constant(self) -> bool:
         return self.deviation == 0
+
+    @property
+    def is_flag(self) -> bool:
+        return self.off is not None
+
+    @property
+    def neutral(self) -> float | None:
+        """The code that effects are measured from. None stands for the series' own recent mean."""
+        return None if self.off is None else (self.off - self.mean) / self.deviation
 
     def encode(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Standard scores. A column that never varied taught nothing, so it stays at zero."""
@@ -42,6 +53,14 @@ class Category(Settings):
     @property
     def constant(self) -> bool:
         return len(self.values) < 2
+
+    @property
+    def is_flag(self) -> bool:
+        return len(self.values) == 2
+
+    @property
+    def neutral(self) -> float | None:
+        return COMMONEST
 
     def encode(self, source: Source, rows: np.ndarray) -> np.ndarray:
         """Codes, held as floats beside the numbers so that NaN means missing for both."""
@@ -65,4 +84,5 @@ def learn_encoder(source: Source, name: str, rows: np.ndarray) -> Encoder:
     values = np.sort(values[~np.isnan(values)])  # sorted, so that the order of rows cannot change the rounding
     if not len(values) or values[0] == values[-1]:
         return Number(name=name, mean=0, deviation=0)
-    return Number(name=name, mean=values.mean(), deviation=values.std())
+    off = values[0] if np.isin(values, values[[0, -1]]).all() else None
+    return Number(name=name, mean=values.mean(), deviation=values.std(), off=off)

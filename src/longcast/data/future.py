@@ -11,7 +11,10 @@ from longcast.errors import LongcastError
 from longcast.tables import Table
 
 
-def forecast_panel(schema: Schema, source: Source, future: Table | None, lookback: int, horizon: int) -> Panel:
+def forecast_panel(
+    schema: Schema, source: Source, future: Table | None, lookback: int, horizon: int, reach: int
+) -> Panel:
+    """Known inputs are needed for `horizon` steps, and used for up to `reach` where they are given."""
     _, target_ends = source.target_spans()
     if not target_ends.all():
         target, series = np.argwhere(target_ends == 0)[0]
@@ -21,14 +24,14 @@ def forecast_panel(schema: Schema, source: Source, future: Table | None, lookbac
         )
     ends = target_ends.max(axis=0) if future is None else source.rows.lengths
     starts = np.clip(ends - lookback, 0, target_ends.min(axis=0) - 1)  # never cut off a target's last reading
-    panel = schema.panel(source, starts, ends, ahead=horizon)
+    panel = schema.panel(source, starts, ends, ahead=reach)
     if schema.known:
-        series, lead = spread_out(np.full(len(ends), horizon))
+        series, lead = spread_out(np.full(len(ends), reach))
         step = panel.ends[series] + lead
         ahead = panel.offsets[series] + step
         if future is not None:
-            panel.known[ahead] = _future_inputs(schema, future, panel.timeline, series, step)
-        if (missing := np.isnan(panel.known[ahead])).any():
+            panel.known[ahead, : len(schema.known)] = _future_inputs(schema, future, panel.timeline, series, step)
+        if (missing := np.isnan(panel.known[ahead]) & (lead < horizon)[:, None]).any():
             row, column = np.argwhere(missing)[0]
             remedy = (
                 "Add it to the future table."

@@ -1,7 +1,7 @@
 """Every series of a table, stored once: flat arrays with one row a step, and the offset at which each series starts."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,12 +19,44 @@ class Panel:
     known: np.ndarray  # [row, input]
     observed: np.ndarray  # [row, input]
     static: np.ndarray  # [series, input]
-    calendar: np.ndarray  # [row, cycle]
+    calendar: np.ndarray  # [row, cycle or marker]
     weights: np.ndarray | None = None  # [row]
 
     def history(self, series: int, end: int) -> np.ndarray:
         """`[step, target]`: the first `end` steps of one series."""
         return self.targets[self.offsets[series] : self.offsets[series] + end]
+
+    def excerpt(self, origins: "Origins", lookback: int, horizon: int) -> Self:
+        """A panel with a series of equal length for each window, so that each can be edited apart from the others."""
+        steps = origins.step[:, None] + np.arange(1 - lookback, horizon + 1)
+        outside = ((steps < 0) | (steps >= np.diff(self.offsets)[origins.series, None])).ravel()
+        rows = np.where(outside, 0, (self.offsets[origins.series, None] + steps).ravel())
+        arrays = {name: getattr(self, name)[rows] for name in ("targets", "known", "observed", "calendar")}
+        for array in arrays.values():
+            array[outside] = np.nan
+        targets = arrays["targets"].reshape(*steps.shape, -1)
+        for window, target in np.argwhere(np.isnan(targets[:, :lookback]).all(axis=1)):
+            targets[window, 0, target] = self.latest(origins.series[window], origins.step[window], target)
+        keys = self.timeline.keys.take(origins.series).reset_index(drop=True)
+        return replace(
+            self,
+            timeline=replace(self.timeline, keys=keys, first=self.timeline.ticks(origins.series, steps[:, 0])),
+            offsets=np.arange(len(steps) + 1) * (lookback + horizon),
+            ends=np.full(len(steps), lookback),
+            static=self.static[origins.series],
+            weights=None,
+            **arrays,
+        )
+
+    def latest(self, series: int, step: int, target: int) -> float:
+        """The last reading up to this step, which stands in for a window that has none."""
+        earlier = self.history(series, step + 1)[:, target]
+        earlier = earlier[~np.isnan(earlier)]
+        return earlier[-1] if len(earlier) else 0.0
+
+    @property
+    def last_origins(self) -> "Origins":
+        return Origins(np.arange(len(self.ends)), self.ends - 1)
 
 
 class Origins(NamedTuple):
@@ -32,6 +64,9 @@ class Origins(NamedTuple):
 
     series: np.ndarray
     step: np.ndarray
+
+    def take(self, which: slice | list[int] | np.ndarray) -> "Origins":
+        return Origins(self.series[which], self.step[which])
 
 
 def spread_out(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

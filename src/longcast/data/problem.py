@@ -1,20 +1,22 @@
 """What a model needs to know about the data, with no table in sight."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from longcast.data.calendar import Cycle
+from longcast.data.flags import AGES
 from longcast.data.panel import Panel, spread_out
 from longcast.data.schema import Schema
 from longcast.data.seasons import find_seasons
-from longcast.settings import Settings
+from longcast.settings import Reach, Settings
 
 MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
 Lookback = Annotated[int, Field(ge=1, le=MAX_LOOKBACK)]
+Centre = Literal["mean", "last"]
 Slots = tuple[Annotated[int, Field(ge=0, le=2**24)], ...]
 
 
@@ -24,6 +26,9 @@ class Problem(Settings):
     levels: tuple[float, ...]  # ascending, and always with the median
     seasons: tuple[Lookback, ...]  # the main one first
     cycles: tuple[Cycle, ...]
+    markers: Annotated[int, Field(ge=0, le=16)] = 0  # calendar columns after the cycles, each from 0 to 1
+    flags: tuple[int, ...] = ()  # which known inputs have two values; a batch's calendar ends with their ages
+    centre: Centre = "mean"
     # One entry an input: 0 for a number, or how many codes a category has.
     known: Slots
     observed: Slots
@@ -39,6 +44,10 @@ class Problem(Settings):
         return len(self.deviation)
 
     @property
+    def calendar_columns(self) -> int:
+        return len(self.cycles) + self.markers + len(AGES) * len(self.flags)
+
+    @property
     def median(self) -> int:
         return self.levels.index(0.5)
 
@@ -51,18 +60,24 @@ class Problem(Settings):
         *,
         horizon: int,
         quantiles: Sequence[float],
-        lookback: int | None = None,
-        seasons: Sequence[int] = (),
+        lookback: int | Reach,
+        seasons: Sequence[int],
+        centre: Centre,
     ) -> Self:
         seasons = seasons or find_seasons(panel, train_ends)
         count, mean, deviation = moments(panel, train_ends)
         return cls(
             horizon=horizon,
-            lookback=lookback or _choose_lookback(horizon, seasons, train_ends),
+            lookback=lookback
+            if isinstance(lookback, int)
+            else _choose_lookback(lookback, horizon, seasons, train_ends),
             levels=sorted({*quantiles, 0.5}),
             seasons=seasons,
             cycles=schema.cycles,
-            known=[encoder.slots for encoder in schema.known],
+            markers=len(schema.markers),
+            flags=[column for column, encoder in enumerate(schema.known) if encoder.is_flag],
+            centre=centre,
+            known=[encoder.slots for encoder in schema.known] + [0] * (len(schema.known_names) - len(schema.known)),
             observed=[encoder.slots for encoder in schema.observed],
             static=[encoder.slots for encoder in schema.static],
             deviation=_typical(deviation),
@@ -91,9 +106,10 @@ def _typical(values: np.ndarray) -> list[float]:
     return [float(np.median(column[column > 0])) if column.any() else 0.0 for column in values.T]
 
 
-def _choose_lookback(horizon: int, seasons: Sequence[int], lengths: np.ndarray) -> int:
-    """Four of the longest season or seven horizons, but no more than training can show."""
+def _choose_lookback(reach: Reach, horizon: int, seasons: Sequence[int], lengths: np.ndarray) -> int:
+    """What the model would like, but no more than training can show."""
     longest = int(lengths.max())
-    wanted = max(96, 7 * horizon, *(4 * season for season in seasons if season < longest))
-    affordable = max(4096, 2 * horizon, *(2 * season for season in seasons[:1]))
+    fitting = [season for season in seasons if season < longest and season <= reach.most]
+    wanted = max(reach.steps, reach.horizons * horizon, *(reach.seasons * season for season in fitting))
+    affordable = max(reach.most, 2 * horizon)
     return min(wanted, affordable, longest, MAX_LOOKBACK)

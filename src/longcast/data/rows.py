@@ -1,5 +1,6 @@
 """Placing a table's rows: which series each belongs to, and which step of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -44,7 +45,7 @@ class Timeline:
 
     def labels(self) -> pd.Index:
         """One text for each series, equal wherever its ids are, whatever type they were stored as."""
-        return pd.Index(["\x1f".join(map(label, ids)) for ids in self.keys.to_numpy(object)], dtype=object)
+        return pd.Index([joined(ids) for ids in self.keys.to_numpy(object)], dtype=object)
 
     def hashes(self) -> np.ndarray:
         return pd.util.hash_array(self.labels().to_numpy())
@@ -56,6 +57,10 @@ class Timeline:
         """A series, as a message names it."""
         ids = ", ".join(f"{column}={label(values.iloc[series])!r}" for column, values in self.keys.items())
         return f"series {ids}" if ids else "the series"
+
+    def title(self, series: int) -> str:
+        """A series, as a picture names it."""
+        return " · ".join(label(values.iloc[series]) for _, values in self.keys.items())
 
     def when(self, series: int, step: int) -> str:
         return show_time(self.times(np.array([series]), np.array([step]))[0])
@@ -93,6 +98,10 @@ class Rows:
 def label(value: object) -> str:
     """An id or category as text, so that 7, 7.0 and "7" from different files are the same one."""
     return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
+
+
+def joined(ids: Iterable[object]) -> str:
+    return "\x1f".join(map(label, ids))
 
 
 def show_time(time: object) -> str:

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from longcast.data.encoding import COMMONEST
+from longcast.data.flags import flag_ages
 from longcast.data.problem import Problem
-from longcast.data.windows import Window
+from longcast.data.windows import Shape, Window
 
 FLAT = 1e-13  # a deviation below this share of the level is rounding, not movement
 TINY = 1e-150
@@ -17,7 +19,7 @@ TINY = 1e-150
 
 @dataclass(frozen=True)
 class Batch:
-    """A network's input: a window in float32, with its targets at mean 0 and deviation 1. NaN marks the missing.
+    """A network's input: a window in float32, with its targets centred and at deviation 1. NaN marks the missing.
 
     The statistics of the whole window depend on its last steps. A network that forecasts from earlier blocks too
     takes that back out by standardising block t with `level[..., t]` and `spread[..., t]`, which read nothing later.
@@ -30,22 +32,27 @@ class Batch:
     known: Tensor  # [B, L + H, input]
     observed: Tensor  # [B, L, input]
     static: Tensor  # [B, input]
-    calendar: Tensor  # [B, L + H, cycle]
+    calendar: Tensor  # [B, L + H, cycle, marker or flag's age]
+
+    @property
+    def started(self) -> Tensor:
+        """`[B, N, L]`: false in the padding before a target's first reading."""
+        return (~self.past.isnan()).cumsum(-1) > 0
 
 
 @dataclass(frozen=True)
 class Scale:
     """What undoes the normalisation: `[B, N, T]`, from the start of the window to the end of each block."""
 
-    mean: Tensor
+    centre: Tensor  # the mean, or the last reading
     deviation: Tensor
     count: Tensor
     flat: Tensor
 
     def restore(self, quantiles: Tensor, median: int) -> Tensor:
         """`[B, H, N, Q]` in the user's units. A history that never moved is forecast to stay where it is."""
-        mean, deviation, flat = (x[:, None, :, -1:] for x in (self.mean, self.deviation, self.flat))
-        return mean + deviation * (quantiles - quantiles[..., median, None] * flat)
+        centre, deviation, flat = (x[:, None, :, -1:] for x in (self.centre, self.deviation, self.flat))
+        return centre + deviation * (quantiles - quantiles[..., median, None] * flat)
 
 
 def measure(window: Window, problem: Problem, block: int) -> Scale:
@@ -64,20 +71,29 @@ def measure(window: Window, problem: Problem, block: int) -> Scale:
     flat = deviation <= FLAT * mean.abs() + TINY
     usual, relative = past.new_tensor([problem.deviation, problem.variation])[:, window.target, None]
     prior = torch.where(mean == 0, usual, relative * mean.abs()) * torch.exp((1 - count.clamp(min=1)) / 8.0)
+    if problem.centre == "last":
+        latest = (torch.arange(past.shape[-1], device=past.device) * seen).unflatten(-1, (-1, block)).amax(-1)
+        mean = torch.where(count > 0, past.gather(-1, latest.cummax(-1).values), mean)
     return Scale(mean, torch.where(flat, prior + TINY, deviation), count, flat)
 
 
-def normalise(window: Window, problem: Problem, block: int) -> tuple[Batch, Scale]:
-    scale = measure(window, problem, block)
-    mean, deviation = scale.mean[..., -1:], scale.deviation[..., -1:]
+def normalise(window: Window, problem: Problem, shape: Shape) -> tuple[Batch, Scale]:
+    scale = measure(window, problem, shape.block)
+    centre, deviation = scale.centre[..., -1:], scale.deviation[..., -1:]
+    known, calendar = (x[:, : window.past.shape[-1] + shape.horizon] for x in (window.known, window.calendar))
+    if problem.flags:
+        # A number's higher value has a positive score; a category's rarer value has the higher code.
+        threshold = known.new_tensor([COMMONEST + 0.5 if problem.known[column] else 0 for column in problem.flags])
+        flags = known[..., list(problem.flags)]
+        calendar = torch.cat([calendar, flag_ages(flags > threshold, flags < threshold)], -1)
     batch = Batch(
-        past=((window.past - mean) / deviation).float(),
-        level=((scale.mean - mean) / deviation).float().masked_fill_(scale.count == 0, 0),
+        past=((window.past - centre) / deviation).float(),
+        level=((scale.centre - centre) / deviation).float().masked_fill_(scale.count == 0, 0),
         spread=(scale.deviation / deviation).float().clamp_(1e-5, 1e5),
         target=window.target,
-        known=window.known,
+        known=known,
         observed=window.observed,
         static=window.static,
-        calendar=window.calendar,
+        calendar=calendar,
     )
     return batch, scale

@@ -4,11 +4,14 @@ import warnings
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from longcast.data.calendar import Cycle, learnable_cycles, phases
+from longcast.data import holidays
+from longcast.data.calendar import MONTH_EDGES, Cycle, has_month_edges, learnable_cycles, month_edges, phases
 from longcast.data.encoding import UNKNOWN, Category, Encoder, learn_encoder
 from longcast.data.panel import Panel, spread_out
 from longcast.data.roles import INPUT_ROLES
+from longcast.data.rows import Timeline
 from longcast.data.source import Layout, Source
 from longcast.errors import LongcastError, LongcastWarning, listing
 from longcast.settings import Settings
@@ -20,6 +23,17 @@ class Schema(Settings):
     observed: tuple[Encoder, ...]
     static: tuple[Encoder, ...]
     cycles: tuple[Cycle, ...]
+    month_edges: bool = False
+
+    @property
+    def known_names(self) -> tuple[str, ...]:
+        """The columns of `Panel.known`: the user's, then those that the calendar supplies."""
+        return (*(encoder.name for encoder in self.known), *(holidays.FLAGS if self.layout.country else ()))
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """The columns of `Panel.calendar` that follow the cycles."""
+        return (*(MONTH_EDGES if self.month_edges else ()), *(holidays.DISTANCES if self.layout.country else ()))
 
     @classmethod
     def learn(cls, source: Source, train_ends: np.ndarray) -> Self:
@@ -37,7 +51,10 @@ class Schema(Settings):
         trained = np.flatnonzero(train_ends)
         first, last = rows.timeline.first[trained], rows.timeline.ticks(trained, train_ends[trained] - 1)
         cycles = learnable_cycles(rows.timeline.grid, first.min(), last.max())
-        return cls(layout=source.layout, cycles=cycles, **encoders)
+        grid, country = rows.timeline.grid, source.layout.country
+        if country and grid.clock == "steps":
+            raise LongcastError(f"country={country!r} needs dates, but {roles.time!r} holds integers. Leave it out.")
+        return cls(layout=source.layout, cycles=cycles, month_edges=has_month_edges(grid, cycles, country), **encoders)
 
     def panel(
         self, source: Source, starts: np.ndarray, ends: np.ndarray, ahead: int = 0, weighted: bool = False
@@ -56,15 +73,13 @@ class Schema(Settings):
             return array
 
         timeline = rows.timeline.starting_at(starts)
-        calendar = np.empty((offsets[-1], 0), np.float32)
-        if self.cycles:
-            calendar = phases(timeline.grid, timeline.ticks(*spread_out(lengths)), self.cycles)
+        calendar, holiday_flags = self._from_dates(timeline, lengths)
         return Panel(
             timeline=timeline,
             offsets=offsets,
             ends=ends - starts,
             targets=spread([source.numbers(name)[used] for name in roles.target], np.float64),
-            known=spread([encoder.encode(source, used) for encoder in self.known]),
+            known=np.hstack([spread([encoder.encode(source, used) for encoder in self.known]), holiday_flags]),
             observed=spread([encoder.encode(source, used) for encoder in self.observed]),
             static=self._static(source),
             calendar=calendar,
@@ -75,7 +90,7 @@ class Schema(Settings):
         unseen = [
             encoder.name
             for role in INPUT_ROLES
-            for encoder, codes in zip(getattr(self, role), getattr(panel, role).T, strict=True)
+            for encoder, codes in zip(getattr(self, role), getattr(panel, role).T, strict=False)
             if isinstance(encoder, Category) and (codes == UNKNOWN).any()
         ]
         if unseen:
@@ -85,6 +100,18 @@ class Schema(Settings):
                 LongcastWarning,
                 stacklevel=3,
             )
+
+    def _from_dates(self, timeline: Timeline, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`Panel.calendar`, and the holiday columns of `Panel.known`."""
+        grid, flags = timeline.grid, np.empty((lengths.sum(), 0), np.float32)
+        if not self.cycles and not self.markers:
+            return flags, flags
+        row, ticks = pd.factorize(timeline.ticks(*spread_out(lengths)))  # series share their dates
+        calendar = [phases(grid, ticks, self.cycles), *([month_edges(grid, ticks)] if self.month_edges else [])]
+        if self.layout.country:
+            flags, distances = holidays.holiday_features(self.layout.country, grid, ticks)
+            flags, calendar = flags[row], [*calendar, distances]
+        return np.hstack(calendar)[row], flags
 
     def _static(self, source: Source) -> np.ndarray:
         rows = source.rows

@@ -1,14 +1,16 @@
 """A user's table with its rows placed on the grid, whose columns are read and checked on demand."""
 
 import logging
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import AfterValidator
 
 from longcast.data.aggregate import Aggregate, aggregated
 from longcast.data.frequency import infer_grid, stated_grid
 from longcast.data.grid import Grid
+from longcast.data.holidays import check_country
 from longcast.data.roles import Roles
 from longcast.data.rows import number_series, place
 from longcast.errors import LongcastError
@@ -26,6 +28,7 @@ class Layout(Settings):
     reading: Reading = Reading()
     freq: str | int | None = None
     aggregate: Aggregate | None = None
+    country: Annotated[str, AfterValidator(check_country)] | None = None
     grid: Grid | None = None
 
     def frame(self, table: Table) -> tuple[Self, pd.DataFrame]:

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from longcast.data.panel import Origins, Panel
 
+VALUES_AT_ONCE = 2**18  # keeps a chunk's activations near the processor's cache
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -21,6 +23,10 @@ class Shape:
     block: int  # windows come in whole blocks, with running statistics for each
     patch: int | None = None  # a causal model forecasts from the end of every patch, not only the last
     joint: bool = False  # whether a target reads the others, so that they must share a window
+
+    def cost(self, length: int, targets: int, ahead: int) -> int:
+        """Roughly the values that one window's forecast holds at once. A step with its own token counts for many."""
+        return targets * (length + 8 * ahead) + 16 * (length + ahead) * (self.joint and not self.patch)
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Window:
     known: Tensor  # [B, L + H, input]
     observed: Tensor  # [B, L, input]
     static: Tensor  # [B, input]
-    calendar: Tensor  # [B, L + H, cycle]
+    calendar: Tensor  # [B, L + H, cycle or marker]
 
     def advanced(self, values: Tensor) -> Self:
         """The window some steps later, had the targets taken these `[B, N, steps]` values."""
@@ -90,9 +96,9 @@ class Windows:
         every = torch.arange(self.targets.shape[1], device=self.device).expand(len(origins.series), -1)
         window = self.cut(self.tensor(origins.series), self.tensor(origins.step), every, ahead)
         for index, target in window.past.isnan().all(-1).nonzero().tolist():
-            earlier = self.panel.history(origins.series[index], origins.step[index] + 1)[:, target]
-            earlier = earlier[~np.isnan(earlier)]
-            window.past[index, target, -self.lookback] = earlier[-1] if len(earlier) else 0.0
+            window.past[index, target, -self.lookback] = self.panel.latest(
+                origins.series[index], origins.step[index], target
+            )
         return window
 
 

@@ -1,5 +1,7 @@
 """Dropout that draws from a private generator, so that a fit neither reads nor moves the global random state."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -15,5 +17,8 @@ class Dropout(nn.Module):
         if not self.training or not self.rate:
             return x
         shape = (*x.shape[:-1], 1) if self.whole_rows else x.shape
-        keep = torch.rand(shape, generator=self.generator, device=x.device).ge_(self.rate)
+        # Drawing random bits is the dear part, so each 64-bit draw serves four values.
+        bits = torch.empty(-(-math.prod(shape) // 4), dtype=torch.int64, device=x.device)
+        noise = bits.random_(-(2**63), None, generator=self.generator).view(torch.int16)[: math.prod(shape)]
+        keep = noise.view(shape).float().ge_((self.rate - 0.5) * 2**16)
         return x * (keep if self.whole_rows else keep.div_(1 - self.rate)).to(x.dtype)

@@ -1,12 +1,12 @@
 """Where a token or a step lies: rotary positions, and calendar waves."""
 
 import math
-from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from longcast.data.calendar import HARMONICS, Cycle
+from longcast.data.problem import Problem
 
 
 def rotate(x: Tensor, positions: Tensor) -> Tensor:
@@ -19,24 +19,22 @@ def rotate(x: Tensor, positions: Tensor) -> Tensor:
     return torch.view_as_real(turned).flatten(-2).to(x.dtype)
 
 
-class CalendarWaves(nn.Module):
-    """Expands each cycle's phase into the sines and cosines of its first harmonics."""
+def waves(phase: Tensor, cycle: Cycle) -> Tensor:
+    """`[wave, ...]`: the sines and cosines of a cycle's first harmonics."""
+    harmonics = torch.arange(1, HARMONICS[cycle] + 1, device=phase.device).view(-1, *[1] * phase.ndim)
+    angles = 2 * math.pi * harmonics * phase
+    return torch.cat([angles.sin(), angles.cos()])
 
-    frequencies: Tensor
-    shifts: Tensor
 
-    def __init__(self, cycles: Sequence[Cycle]) -> None:
-        super().__init__()
-        waves = [(row, k + 1) for row, cycle in enumerate(cycles) for k in range(HARMONICS[cycle]) for _ in "sc"]
-        self.size = len(waves)
-        frequencies = torch.zeros(len(cycles), self.size)
-        for column, (row, harmonic) in enumerate(waves):
-            frequencies[row, column] = 2 * math.pi * harmonic
-        self.register_buffer("frequencies", frequencies, persistent=False)
-        self.register_buffer("shifts", torch.arange(self.size) % 2 * (math.pi / 2), persistent=False)
+class CalendarChannels:
+    """A batch's calendar as channels: waves for each cycle, and the markers as they are."""
 
-    def forward(self, phases: Tensor) -> Tensor:
-        """`[cycle, ...]` to `[wave, ...]`."""
-        with torch.autocast(phases.device.type, enabled=False):
-            angles = torch.addmm(self.shifts[:, None], self.frequencies.T, phases.flatten(1))
-        return angles.sin_().nan_to_num_().unflatten(1, phases.shape[1:])
+    def __init__(self, problem: Problem) -> None:
+        self.cycles = problem.cycles
+        self.size = problem.calendar_columns + sum(2 * HARMONICS[cycle] - 1 for cycle in self.cycles)
+
+    def __call__(self, calendar: Tensor) -> Tensor:
+        """`[column, ...]` to `[channel, ...]`."""
+        calendar = calendar.contiguous()
+        markers = 2 * calendar[len(self.cycles) :]  # as large as a standard score
+        return torch.cat([*map(waves, calendar, self.cycles), markers]).nan_to_num_()

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.layers.dropout import Dropout
-from longcast.layers.positions import CalendarWaves
+from longcast.layers.positions import CalendarChannels
 from longcast.layers.terms import Terms
 
 LEAD_FEATURES = 6
@@ -31,7 +31,7 @@ class StepHead(nn.Module):
         super().__init__()
         self.terms = terms = Terms(problem, horizon)
         self.horizon, self.median = horizon, problem.median
-        self.calendar = CalendarWaves(problem.cycles)
+        self.calendar = CalendarChannels(problem)
         self.count = terms.target_terms + known * terms.known_terms + observed * terms.observed_terms
         gaps = 1 + len(terms.seasons)
         hidden = width

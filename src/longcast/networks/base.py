@@ -4,6 +4,7 @@ Axes: B windows, N targets, H steps ahead, T tokens, S chosen steps ahead, Q qua
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import Self
 
 from torch import Tensor, nn
@@ -14,10 +15,26 @@ from longcast.data.windows import Shape
 from longcast.settings import ModelConfig
 
 
+@dataclass(frozen=True)
+class Internals:
+    """What a network did on a batch. Steps count from the origin, which is 0."""
+
+    attention: Tensor  # [B, layer, head, query, key]
+    queries: Tensor  # [query] the step at which each ends
+    keys: Tensor  # [key]
+    forecasting: int  # how many of the last queries make the forecast
+    selection: dict[str, Tensor] = field(default_factory=dict)  # by role: [B, step, variable], NaN in the padding
+    gates: dict[str, Tensor] = field(default_factory=dict)  # by block: [B] how far open it is
+
+
 class Network(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
         """`[B, H, N, Q]` in the batch's units: the median in its own slot, and in the others unconstrained gaps."""
+
+    def internals(self, batch: Batch) -> Internals | None:
+        """For a network with attention."""
+        return None
 
 
 class DenseNetwork(Network):
@@ -40,6 +57,10 @@ class NetworkConfig(ModelConfig, ABC):
         """The windows that the network takes. The config must be resolved."""
         return Shape(problem.horizon, block=problem.lookback)
 
-    def training_defaults(self) -> dict[str, object]:
+    def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
+        """For a network that selects variables, what each is: a field of the batch and its column, or "lag 7"."""
+        return {}
+
+    def training_defaults(self, problem: Problem) -> dict[str, object]:
         """Training settings that suit this network better than the general ones."""
         return {}

@@ -4,8 +4,10 @@ Axes: B windows, N targets, L steps of history, T tokens, P patch, S steps ahead
 """
 
 import math
+from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 import torch
 import torch.nn.functional as F
@@ -17,12 +19,14 @@ from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
 from longcast.layers.attention import Block, time_mask
 from longcast.layers.dropout import Dropout
+from longcast.layers.history import present
 from longcast.layers.inputs import InputChannels
-from longcast.layers.positions import CalendarWaves
+from longcast.layers.positions import CalendarChannels
 from longcast.layers.step_head import StepHead
-from longcast.networks.base import DenseNetwork, NetworkConfig
+from longcast.networks.base import DenseNetwork, Internals, NetworkConfig
 
 MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
+INPUT_PARTS = 8  # an input enters a token as this many means, which overfits less than every step
 
 
 class TimerXL(NetworkConfig):
@@ -80,7 +84,7 @@ class TimerXL(NetworkConfig):
         block = self.patch * (1 if self.statistics == "running" else -(-problem.lookback // self.patch))
         return Shape(self.output, block, self.patch, joint=self.variables == "joint")
 
-    def training_defaults(self) -> dict[str, object]:
+    def training_defaults(self, problem: Problem) -> dict[str, object]:
         if self.form == "published":
             return {"loss": "mse", "learning_rate": 1e-4, "weight_decay": 0.0, "batch_size": 32}
         return {"learning_rate": 3e-3 * min(1, 64 / (self.width or 64))}
@@ -117,18 +121,39 @@ class Decoder(DenseNetwork):
         """`[B, N, T, P]`, each in the units of its own token."""
         return (batch.past.unflatten(-1, (-1, self.patch)) - batch.level[..., None]) / batch.spread[..., None]
 
-    def decode(self, x: Tensor, covariates: int = 0) -> Tensor:
-        """`[B, N, T, D]` for the targets. They read the last `covariates` variables, which read only themselves."""
-        variables, tokens = x.shape[1:3]
-        if variables == 1 or not (self.joint or covariates):
-            states, mask = x.flatten(0, 1)[:, None], None
-        else:
-            dependency = torch.eye(variables, dtype=torch.bool, device=x.device)
-            dependency[: variables - covariates, 0 if self.joint else variables - covariates :] = True
-            states, mask = x, time_mask(dependency, tokens)
+    @abstractmethod
+    def embed_tokens(self, batch: Batch) -> Tensor:
+        """`[B, N + covariates, T, D]`. The targets read any further variables, which read only themselves."""
+
+    def decode(self, x: Tensor, batch: Batch) -> Tensor:
+        """`[B, N, T, D]`."""
+        states, mask, padding = self._arrange(x, batch)
         for block in self.blocks:
-            states = block(states, mask)
-        return self.norm(states.view(x.shape)[:, : variables - covariates])
+            states = block(states, mask, padding)
+        return self.norm(states.view(x.shape)[:, : batch.past.shape[1]])
+
+    def internals(self, batch: Batch) -> Internals:
+        """Attention over time: summed over the variables that are read, and averaged over the targets that read."""
+        x, (windows, targets, length) = self.embed_tokens(batch), batch.past.shape
+        (states, mask, padding), tokens, maps = self._arrange(x, batch), x.shape[2], []
+        for block in cast(Iterable[Block], self.blocks):
+            weights = block.weights(states, mask, padding).unflatten(3, (-1, tokens)).sum(3).unflatten(2, (-1, tokens))
+            by_reader = weights.movedim(2, 1).reshape(windows, -1, weights.shape[1], tokens, tokens)
+            maps.append(by_reader[:, :targets].mean(1))
+            states = block(states, mask, padding)
+        ends = torch.arange(self.patch - length, 1, self.patch)
+        return Internals(torch.stack(maps, 1), queries=ends, keys=ends, forecasting=1)
+
+    def _arrange(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor | None, Tensor]:
+        """The tokens grouped by who may attend to whom, the dependency mask, and which tokens are padding."""
+        (variables, tokens), targets = x.shape[1:3], batch.past.shape[1]
+        padding = present(batch.past).unflatten(-1, (tokens, -1)).sum(-1).cumsum(-1) == 0
+        if variables == 1 or not (self.joint or variables > targets):
+            return x.flatten(0, 1)[:, None], None, padding.flatten(0, 1)
+        dependency = torch.eye(variables, dtype=torch.bool, device=x.device)
+        dependency[:targets, 0 if self.joint else targets :] = True
+        padding = torch.cat([padding, padding.all(1, keepdim=True).expand(-1, variables - targets, -1)], 1)
+        return x, time_mask(dependency, tokens), padding
 
 
 class Published(Decoder):
@@ -140,10 +165,12 @@ class Published(Decoder):
         self.embed = nn.Linear(self.patch, self.width)
         self.head = nn.Linear(self.width, self.horizon * len(problem.levels))
 
-    def dense(self, batch: Batch, leads: Tensor) -> Tensor:
+    def embed_tokens(self, batch: Batch) -> Tensor:
         covariates = self.observed(batch.observed).transpose(1, 2).unflatten(-1, (-1, self.patch))
-        patches = torch.cat([self.patches(batch), covariates], 1).nan_to_num()
-        tokens = self.decode(self.embed(patches), self.observed.size)[:, :, -len(leads) :]
+        return self.embed(torch.cat([self.patches(batch), covariates], 1).nan_to_num())
+
+    def dense(self, batch: Batch, leads: Tensor) -> Tensor:
+        tokens = self.decode(self.embed_tokens(batch), batch)[:, :, -len(leads) :]
         outputs = self.head(tokens).unflatten(-1, (self.horizon, -1))
         return outputs.take_along_dim(leads[None, None, :, :, None] - 1, 3)
 
@@ -156,45 +183,46 @@ class Extended(Decoder):
         self.known = InputChannels(problem.known, most_channels=4)
         self.observed = InputChannels(problem.observed, most_channels=4)
         self.static = InputChannels(problem.static, most_channels=16)
-        self.calendar = CalendarWaves(problem.cycles)
-        self.parts = min(self.patch, 8)
-        self.embed = nn.Linear(
-            self.patch + 2 + self.parts * (self.known.size + self.observed.size) + self.calendar.size, self.width
-        )
-        self.embed_gaps = nn.Parameter(torch.zeros(self.patch, self.width))
+        self.calendar = CalendarChannels(problem)
+        self.parts = min(self.patch, INPUT_PARTS)
+        inputs = self.parts * (self.known.size + self.observed.size) + self.calendar.size
+        self.embed = nn.Linear(self.patch + 2 + inputs, self.width)
+        self.embed_gaps = nn.Parameter(torch.zeros(self.patch, self.width))  # idle unless training has gaps
         self.embed_target = nn.Parameter(torch.zeros(problem.targets, self.width))
         self.embed_static = nn.Linear(self.static.size, self.width, bias=False) if self.static.size else None
         self.token_dropout = Dropout(config.dropout, whole_rows=True)
-        self.head = StepHead(
-            problem, self.horizon, self.width, config.dropout, known=self.known.size, observed=self.observed.size
-        )
+        channels = {"known": self.known.size, "observed": self.observed.size}
+        self.head = StepHead(problem, self.horizon, self.width, config.dropout, **channels)
+
+    def embed_tokens(self, batch: Batch) -> Tensor:
+        return self._embed(self._with_channels(batch)) + self._context(batch)
 
     def dense(self, batch: Batch, leads: Tensor) -> Tensor:
-        length, patches = batch.past.shape[-1], self.patches(batch)
-        ends = torch.arange(self.patch - 1, length, self.patch, device=leads.device)
-        known, observed = self.known(batch.known), self.observed(batch.observed)
-        level, spread = batch.level.expand(patches.shape[:3]), batch.spread.expand(patches.shape[:3])
+        context, batch = self._context(batch), self._with_channels(batch)
+        tokens = self.decode(self.token_dropout(self._embed(batch)) + context, batch)
+        ends = torch.arange(self.patch - 1, batch.past.shape[-1], self.patch, device=leads.device)
+        return self.head(tokens[:, :, -len(leads) :], context, batch, ends[-len(leads) :], leads)
 
-        # Each patch has its own units, so its token is told how they differ from the last patch's.
-        moved = torch.stack(
-            [level.diff(prepend=level[..., :1]) / spread, spread.log().diff(prepend=spread[..., :1].log())], -1
-        )
-        shared = [self.calendar(batch.calendar[:, ends].movedim(-1, 0)).movedim(0, -1)]
-        for inputs in (known[:, :length], observed):
-            if inputs.shape[-1]:
-                by_token = inputs.nan_to_num().unflatten(1, (-1, self.patch)).transpose(2, 3)
-                shared.append(
-                    F.adaptive_avg_pool1d(by_token.flatten(0, 1), self.parts).reshape(len(inputs), len(ends), -1)
-                )
-        common = torch.cat(shared, -1)[:, None].expand(*patches.shape[:3], -1)
+    def _with_channels(self, batch: Batch) -> Batch:
+        return replace(batch, known=self.known(batch.known), observed=self.observed(batch.observed))
+
+    def _context(self, batch: Batch) -> Tensor:
+        """`[B, N, 1, D]`: which target this is, and the series' static inputs."""
         context = self.embed_target[batch.target][:, :, None]
         if self.embed_static:
             context = context + self.embed_static(self.static(batch.static).nan_to_num())[:, None, None]
-        x = (
-            self.embed(torch.cat([patches.nan_to_num(), moved.clamp(-1, 1) * 3, common], -1))
-            + patches.isnan().float() @ self.embed_gaps
-        )
-        tokens = self.decode(self.token_dropout(x) + context)
+        return context
 
-        last = slice(-len(leads), None)
-        return self.head(tokens[:, :, last], context, replace(batch, known=known, observed=observed), ends[last], leads)
+    def _embed(self, batch: Batch) -> Tensor:
+        length, patches = batch.past.shape[-1], self.patches(batch)
+        level, spread = batch.level.expand(patches.shape[:3]), batch.spread.expand(patches.shape[:3])
+        # Each patch has its own units, so its token is told how they differ from the last patch's.
+        moved = level.diff(prepend=level[..., :1]) / spread, spread.log().diff(prepend=spread[..., :1].log())
+        shared = [self.calendar(batch.calendar[:, self.patch - 1 : length : self.patch].movedim(-1, 0)).movedim(0, -1)]
+        for inputs in (batch.known[:, :length], batch.observed):
+            if inputs.shape[-1]:
+                by_token = inputs.nan_to_num().unflatten(1, (-1, self.patch)).transpose(2, 3).flatten(0, 1)
+                shared.append(F.adaptive_avg_pool1d(by_token, self.parts).reshape(len(inputs), patches.shape[2], -1))
+        common = torch.cat(shared, -1)[:, None].expand(*patches.shape[:3], -1)
+        features = torch.cat([patches.nan_to_num(), 3 * torch.stack(moved, -1).clamp(-1, 1), common], -1)
+        return self.embed(features) + (1 - present(patches)) @ self.embed_gaps

@@ -4,6 +4,7 @@ Axes: O origins, B windows, H steps ahead, N targets, Q quantile levels.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -15,14 +16,14 @@ from torch import Tensor
 from longcast.archive import Arrays
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.windows import Shape, Window, Windows
+from longcast.data.windows import VALUES_AT_ONCE, Shape, Window, Windows
+from longcast.networks.base import Internals
 from longcast.settings import ModelConfig
 from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY
 
 Config = TypeVar("Config", bound=ModelConfig)
-VALUES_AT_ONCE = 2**18  # keeps a chunk's activations near the processor's cache
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Outcome:
 
     history: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=HISTORY, dtype=float))
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def by_step(self) -> pd.DataFrame:
+        return self.history.set_axis(pd.RangeIndex(1, len(self.history) + 1, name="step")).reset_index()
 
 
 class Predictor(ABC, Generic[Config]):
@@ -51,15 +56,23 @@ class Predictor(ABC, Generic[Config]):
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         """`[O, H, N, Q]` in the user's units, in order along Q."""
-        windows, problem = Windows(panel, self.problem.lookback, self.shape.block, self.device), self.problem
-        quantiles = np.empty((len(origins.series), horizon, problem.targets, len(problem.levels)))
-        size = max(VALUES_AT_ONCE // (problem.targets * (windows.length + 8 * horizon)), 1)
+        quantiles = np.empty((len(origins.series), horizon, self.problem.targets, len(self.problem.levels)))
+        done = 0
         with torch.inference_mode():
-            for start in range(0, len(quantiles), size):
-                part = slice(start, start + size)
-                window = windows.at(Origins(origins.series[part], origins.step[part]), self.reach(horizon))
-                quantiles[part] = self.forecast(window, horizon).cpu().numpy()
+            for window in self.windows(panel, origins, self.reach(horizon)):
+                quantiles[done : (done := done + len(window.past))] = self.forecast(window, horizon).cpu().numpy()
         return quantiles
+
+    def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
+        """What the network attends to and selects, a chunk of origins at a time. Nothing, for other models."""
+        return iter(())
+
+    def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
+        """The windows at these origins, in chunks that keep memory flat."""
+        windows = Windows(panel, self.problem.lookback, self.shape.block, self.device)
+        size = max(VALUES_AT_ONCE // self.shape.cost(windows.length, self.problem.targets, ahead), 1)
+        for start in range(0, len(origins.series), size):
+            yield windows.at(origins.take(slice(start, start + size)), ahead)
 
     def reach(self, horizon: int) -> int:
         """How many steps ahead a window must hold."""

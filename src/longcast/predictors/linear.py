@@ -67,7 +67,7 @@ class LinearPredictor(RollingPredictor[Linear]):
         fit = self._design(sampler, train, sampler.train_ends)
         check = self._design(sampler, held_out, sampler.ends) if len(held_out.series) else Design(*(f[:0] for f in fit))
         penalties = [self.config.penalty] if self.config.penalty else PENALTIES
-        separate = problem.known or problem.observed or problem.static
+        separate = self.effects.numel() or problem.observed or problem.static
         weights, offsets = [], []
         for group in torch.arange(problem.targets).split(1 if separate else problem.targets):
             own_fit, own_check = fit.of(group), check.of(group)
@@ -79,7 +79,7 @@ class LinearPredictor(RollingPredictor[Linear]):
         return Outcome()
 
     def one_pass(self, window: Window) -> Tensor:
-        batch, scale = normalise(window, self.problem, self.shape.block)
+        batch, scale = normalise(window, self.problem, self.shape)
         x, known_part = self._features(batch)
         median = (x.transpose(0, 1) @ self.weights).transpose(0, 1) + known_part
         return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median)
@@ -95,7 +95,7 @@ class LinearPredictor(RollingPredictor[Linear]):
     def _features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """`[B, N, F]`, and the `[B, N, H]` part of the forecast that needs no further weights."""
         length = self.problem.lookback
-        known = _channels(batch.known, self.problem.known)
+        known = self._known(batch)
         known = (known - known[:, :length].nanmean(1, keepdim=True).nan_to_num()).nan_to_num()
         explained = torch.einsum("btc,bnc->bnt", known, self.effects[batch.target])
         rest = (batch.past - explained[..., :length]).permute(2, 0, 1)
@@ -113,6 +113,12 @@ class LinearPredictor(RollingPredictor[Linear]):
         x = torch.cat([older, lags[..., -FINE_LAGS:], shared[:, None].expand(-1, lags.shape[1], -1)], -1)
         return x, explained[..., length : length + self.problem.horizon]
 
+    def _known(self, batch: Batch) -> Tensor:
+        """`[B, L + H, C]`: the known inputs, and the calendar's markers. Lags stand in for its cycles."""
+        return torch.cat(
+            [_channels(batch.known, self.problem.known), batch.calendar[..., len(self.problem.cycles) :]], -1
+        )
+
     def _examples(self, sampler: Sampler, picks: Picks, stops: Tensor) -> Iterator[Examples]:
         problem, leads = self.problem, torch.arange(1, self.problem.horizon + 1)[None]
         channels = 1 + sum(min(max(slots, 1), MOST_CATEGORIES) for slots in problem.known + problem.observed)
@@ -121,14 +127,13 @@ class LinearPredictor(RollingPredictor[Linear]):
 
     def _learn_effects(self, sampler: Sampler, picks: Picks) -> Tensor:
         """Regress changes on changes, a season apart: that leaves out the level, the trend and the season."""
-        targets, size = (
-            self.problem.targets,
-            _channels(torch.zeros(len(self.problem.known)), self.problem.known).numel(),
-        )
+        problem = self.problem
+        markers = problem.calendar_columns - len(problem.cycles)
+        targets, size = problem.targets, markers + _channels(torch.zeros(len(problem.known)), problem.known).numel()
         gram, moments = torch.zeros(targets, size, size).double(), torch.zeros(targets, size).double()
         for examples in self._examples(sampler, picks, sampler.train_ends) if size else ():
             batch = examples.batch
-            known = _channels(batch.known[:, : self.problem.lookback], self.problem.known)
+            known = self._known(batch)[:, : self.problem.lookback]
             both = torch.cat([known, batch.past.transpose(1, 2)], -1).transpose(0, 1)
             change = (both - delayed(both, self.season)).transpose(0, 1)
             change = change.nan_to_num() * ~change[..., -1:].isnan()

@@ -1,6 +1,7 @@
 """A trained network as a predictor."""
 
 import threading
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -8,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from longcast.archive import Arrays
-from longcast.data.panel import Panel
+from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
 from longcast.data.windows import Window
 from longcast.errors import LongcastError
 from longcast.layers.quantiles import ordered
-from longcast.networks.base import Network, NetworkConfig
+from longcast.networks.base import Internals, Network, NetworkConfig
 from longcast.predictors.base import Outcome
 from longcast.predictors.rolling import RollingPredictor
 from longcast.training.checkpoint import Checkpoint
@@ -37,14 +38,22 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         self._build(training.seed, training.device)
         sampler = Sampler(panel, train_ends, self.problem, self.shape, self.device)
-        training = complete(training, self.config.training_defaults(), sampler)
+        training = complete(training, self.config.training_defaults(self.problem), sampler)
         path = training.checkpoint
         checkpoint = Checkpoint(path, repr(self.config), sampler, training) if path else None
         return Outcome(*Trainer(self.network, sampler, training, checkpoint).run(started))
 
     def one_pass(self, window: Window) -> Tensor:
-        batch, scale = normalise(window, self.problem, self.shape.block)
+        batch, scale = normalise(window, self.problem, self.shape)
         return scale.restore(ordered(self.network(batch), self.problem.levels), self.problem.median)
+
+    def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
+        for window in self.windows(panel, origins, self.shape.horizon):
+            with torch.inference_mode():
+                internals = self.network.internals(normalise(window, self.problem, self.shape)[0])
+            if internals is None:
+                return
+            yield internals
 
     def state(self) -> Arrays:
         return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}

@@ -4,6 +4,7 @@ from typing import Any
 
 from longcast.data.problem import Problem
 from longcast.errors import LongcastError, suggestion
+from longcast.networks.tft import TFT
 from longcast.networks.timer_xl import TimerXL
 from longcast.predictors.base import Predictor
 from longcast.predictors.linear import Linear, LinearPredictor
@@ -13,6 +14,7 @@ from longcast.settings import ModelConfig
 
 PREDICTORS: dict[type[ModelConfig], type[Predictor[Any]]] = {
     TimerXL: NeuralPredictor,
+    TFT: NeuralPredictor,
     Linear: LinearPredictor,
     SeasonalNaive: NaivePredictor,
     Naive: NaivePredictor,

@@ -1,45 +1,62 @@
-"""A forecast with its bands and history. Made without pyplot, so no window opens and no figure is left behind."""
+"""Whole figures. They are made without pyplot, so no window opens and no figure is left behind."""
 
 import io
+import re
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from longcast.errors import LongcastError
 from longcast.files import PathLike, check_writable, replacing
+from longcast.report.charts import (
+    Chart,
+    draw_attention,
+    draw_effects,
+    draw_forecast,
+    draw_importance,
+    draw_training,
+    shortened,
+)
 
-INK, BLUE, GREY = "#24292f", "#1f6feb", "#8c959f"
 FORMATS = (".png", ".svg", ".pdf", ".jpg")
+CJK_FONT_FILES = r"cjk.*regular|sourcehan.*regular|wqy|msyh|simhei|simsun|pingfang|hiragino sans gb|heiti|fallback"
 
 
 class Picture(Figure):
-    """A figure that a notebook shows by itself."""
+    """A figure that can show users' text, and that a notebook displays by itself."""
+
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), dpi=110, layout="constrained")
+
+    def saved(self, path: PathLike | None) -> Self:
+        for text in self.findobj(Text):
+            text.set_parse_math(False)  # a user's "$" is a dollar, not the start of a formula
+            if not text.get_text().isascii():
+                text.set_fontfamily([*text.get_fontfamily(), *_cjk_fonts()])
+        if path is not None:
+            check_picture(path)
+            with replacing(path) as draft:
+                self.savefig(draft)
+        return self
 
     def _repr_png_(self) -> bytes:
         self.savefig(buffer := io.BytesIO(), format="png")
         return buffer.getvalue()
 
 
-def forecast_figure(forecast: pd.DataFrame, past: pd.DataFrame, ids: list[str], time: str, most: int) -> Figure:
-    """A panel for each of the first `most` series and targets. `past` has the ids, the time and a column a target."""
-    groups = list(forecast.groupby([*ids, "target"], sort=False, observed=True))[:most]
-    columns = 1 if len(groups) <= 3 else 2
-    rows = -(-len(groups) // columns)
-    figure = Picture(figsize=(10 if columns == 1 else 12, 1.2 + 2.4 * rows), dpi=110, layout="constrained")
-    for index, ((*key, target), ahead) in enumerate(groups):
-        axes = figure.add_subplot(rows, columns, index + 1)
-        own = past[(past[ids] == key).all(axis=1)] if ids else past
-        _draw(axes, _clock(own[time]), own[target], ahead.assign(**{time: _clock(ahead[time])}), time)
-        # A user's "$" is a dollar, not the start of a formula.
-        axes.set_title(" · ".join(map(str, [*key, target])), loc="left", fontsize=11, parse_math=False)
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    named = dict(zip(labels, handles, strict=True))
-    figure.legend(named.values(), named, loc="outside lower center", ncols=len(named), frameon=False)
-    return figure
+@cache
+def _cjk_fonts() -> list[str]:
+    """A font with Chinese letters, if one is installed. matplotlib's own list misses fonts newer than its cache."""
+    for path in sorted(font_manager.findSystemFonts()):
+        if re.search(CJK_FONT_FILES, Path(path).name, re.IGNORECASE):
+            font_manager.fontManager.addfont(path)
+            return [font_manager.FontProperties(fname=path).get_name()]
+    return []
 
 
 def check_picture(path: PathLike) -> None:
@@ -48,51 +65,38 @@ def check_picture(path: PathLike) -> None:
     check_writable(path)
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
-    check_picture(path)
-    with replacing(path) as draft:
-        figure.savefig(draft)
+def forecast_figure(charts: list[Chart]) -> Picture:
+    columns = 1 if len(charts) <= 3 else 2
+    rows = -(-len(charts) // columns)
+    figure = Picture(10 if columns == 1 else 12, 1.2 + 2.4 * rows)
+    for place, chart in enumerate(charts, 1):
+        draw_forecast(axes := figure.add_subplot(rows, columns, place), chart)
+        axes.set_title(shortened(chart.title, 64), loc="left", fontsize=11)
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    named = dict(zip(labels, handles, strict=True))
+    figure.legend(named.values(), named, loc="outside lower center", ncols=len(named), frameon=False)
+    return figure
 
 
-def _clock(times: pd.Series) -> pd.Series:
-    """Local clock times, because matplotlib would label zoned ones in UTC."""
-    return times.dt.tz_localize(None) if times.dtype.kind == "M" else times
+def explanation_figure(
+    importance: pd.DataFrame, effects: pd.DataFrame, attention: pd.DataFrame | None, time: str, series: str
+) -> Picture:
+    rows, of = 1 + bool(len(effects)) + (attention is not None), f": {shortened(series)}" if series else ""
+    figure = Picture(9, 3.2 * rows)
+    panels = (figure.add_subplot(rows, 1, place + 1) for place in range(rows))
+    draw_importance(axes := next(panels), importance)
+    axes.set_title("Importance", loc="left")
+    if len(effects):
+        target = effects["target"].iloc[0]
+        draw_effects(axes := next(panels), effects[effects["target"] == target], time)
+        axes.set_title(f"What each known input adds to {shortened(target)}{of}", loc="left")
+    if attention is not None:
+        draw_attention(axes := next(panels), attention)
+        axes.set_title(f"Attention{of}", loc="left")
+    return figure
 
 
-def _draw(axes: Axes, times: pd.Series, actual: pd.Series, ahead: pd.DataFrame, time: str) -> None:
-    alone = actual.notna() & actual.shift().isna() & actual.shift(-1).isna()  # a line would not show these
-    axes.plot(
-        times,
-        actual,
-        color=INK,
-        linewidth=1.1,
-        label="actual",
-        marker=".",
-        markevery=alone.tolist() if alone.any() else [],
-    )
-    levels = list(ahead.columns[ahead.columns.get_loc("forecast") + 1 :])
-    bands = list(zip(levels[: len(levels) // 2], reversed(levels), strict=False))
-    for _, window in ahead.groupby("cutoff", sort=False):
-        for depth, (low, high) in enumerate(bands):
-            label = f"{float(high[1:]) - float(low[1:]):.0%} interval" if not depth else None
-            shade: dict[str, Any] = {
-                "color": BLUE,
-                "alpha": 0.2 if not depth else 0.4 / len(bands),
-                "linewidth": 0 if len(window) > 1 else 6,
-            }
-            axes.fill_between(window[time], window[low], window[high], label=label, **shade)
-        axes.plot(
-            window[time],
-            window["forecast"],
-            color=BLUE,
-            linewidth=1.6,
-            label="forecast",
-            marker="o" if len(window) == 1 else "",
-        )
-    if times.dtype.kind == "M":
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=9))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color(GREY)
-    axes.grid(axis="y", color=GREY, alpha=0.2)
-    axes.margins(x=0.01)
+def training_figure(history: pd.DataFrame) -> Picture:
+    figure = Picture(8, 3.6)
+    draw_training(figure.add_subplot(), history)
+    return figure

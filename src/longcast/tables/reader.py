@@ -52,10 +52,14 @@ def read(source: PathLike, **reading: Any) -> pd.DataFrame:
         frame = settle_times(without_missing_codes(frame, settings), settings, notes, left_out)
     except LongcastError as error:
         raise LongcastError(f"Cannot read {label}. {error}") from None
-    if log.isEnabledFor(logging.INFO):
-        log.info("Read %s: %s (%s).", label, _summary(frame), ", ".join(notes))
-    if left_out:
-        log.info("Left out %s.", "; ".join(left_out))
+    lines = [
+        f"Read {label}: {_summary(frame)} ({', '.join(notes)}).",
+        *[f"Left out {'; '.join(left_out)}."] * bool(left_out),
+    ]
+    for line in lines:
+        log.info("%s", line)
+    # For reports, which are sent on: the file's name, and not the folders above it.
+    frame.attrs["longcast"] = " ".join(lines).replace(label, Path(label).name, 1)
     return frame
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from longcast.data.windows import VALUES_AT_ONCE
 from longcast.errors import LongcastError
 from longcast.networks.base import DenseNetwork, Network
 from longcast.training.checkpoint import Checkpoint
@@ -20,7 +21,6 @@ from longcast.training.settings import Training
 from longcast.training.state import HISTORY, State
 
 CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
-VALIDATION_STEPS_AT_ONCE = 16_384
 
 
 def complete(training: Training, defaults: dict[str, object], sampler: Sampler) -> Training:
@@ -142,7 +142,7 @@ class Trainer:
         """The held-out loss, and how much its forecasts move as a share of how much the truth does. NaN without any."""
         sampler, sums = self.sampler, torch.zeros(4, dtype=torch.float64, device=self.device)
         leads = torch.arange(1, sampler.horizon + 1, device=self.device)[None]
-        size = max(VALIDATION_STEPS_AT_ONCE // (sampler.variables * (sampler.horizon + 4 * sampler.tokens)), 1)
+        size = max(VALUES_AT_ONCE // sampler.shape.cost(sampler.windows.length, sampler.variables, sampler.horizon), 1)
         for picks in self.held_out.split(size):
             examples = sampler.examples(picks, leads, sampler.ends)
             raw = _outputs(network, examples, leads)

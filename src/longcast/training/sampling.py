@@ -47,7 +47,7 @@ class Sampler:
     def __init__(
         self, panel: Panel, train_ends: np.ndarray, problem: Problem, shape: Shape, device: torch.device
     ) -> None:
-        self.problem, self.horizon, self.block = problem, shape.horizon, shape.block
+        self.problem, self.shape, self.horizon = problem, shape, shape.horizon
         self.windows = windows = Windows(panel, problem.lookback, shape.block, device)
         self.patch = shape.patch or windows.length
         self.tokens = windows.length // self.patch
@@ -61,7 +61,7 @@ class Sampler:
         # Half the draws treat all series alike, and half favour the large ones, where most of the total error is.
         size = (deviation / typical).mean(1)
         usable = count.sum(1) * (train_ends > 1)
-        self.importance = 1 - 0.5 + 0.5 * size * usable.sum() / max(usable @ size, 1e-300)
+        self.importance = 0.5 + 0.5 * size * usable.sum() / max(usable @ size, 1e-300)
         self.odds = windows.tensor(np.cumsum(usable * self.importance) / (usable @ self.importance))
 
     def draw(self, count: int, generator: torch.Generator) -> tuple[Picks, Tensor]:
@@ -74,7 +74,7 @@ class Sampler:
         # under-trained, so a draw may overshoot the end and is then brought back to the last patch.
         context = self.windows.length - self.patch
         first = (last + 1 - self.patch).clamp(0, context)
-        step = first + (where**1 * (last + 1 + context // 2 - first)).long()
+        step = first + (where * (last + 1 + context // 2 - first)).long()
         step = torch.where(step > last, last - (edge * (last + 1).clamp(max=self.patch)).long(), step)
         target = torch.arange(self.variables, device=device).expand(count, -1)
         if self.variables < self.problem.targets:
@@ -119,7 +119,7 @@ class Sampler:
         if generator is not None:
             forget = {role: self._forget(window, role, generator) for role in ("known", "observed", "static")}
             window = replace(window, **forget)
-        batch, scale = normalise(window, self.problem, self.block)
+        batch, scale = normalise(window, self.problem, self.shape)
 
         ends = step[:, None, None] - self.patch * torch.arange(tokens - 1, -1, -1, device=step.device)[:, None]
         steps, stop = ends + leads, stops[series]
@@ -127,14 +127,14 @@ class Sampler:
         outside = ((ends < 0) | (steps >= stop[:, None, None])).flatten(1)
         actual = windows.values(rows, outside, target).unflatten(-1, leads.shape)
 
-        mean, deviation, count = (x[..., -tokens:, None] for x in (scale.mean, scale.deviation, scale.count))
+        centre, deviation, count = (x[..., -tokens:, None] for x in (scale.centre, scale.deviation, scale.count))
         weight = weight[:, None, None, None] * (~actual.isnan() & (count > 0))
         if self.weights is not None:
             weight = weight * self.weights[rows].view(len(rows), 1, *leads.shape)
         if tokens > 1:
             weight = weight * (torch.arange(1, tokens + 1, device=step.device)[:, None] / tokens) ** 0.5
         unit = (deviation / self.units[series[:, None], target][..., None, None]).clamp_(max=100).float()
-        return Examples(batch, ((actual - mean) / deviation).nan_to_num_().clamp_(-1e4, 1e4).float(), weight, unit)
+        return Examples(batch, ((actual - centre) / deviation).nan_to_num_().clamp_(-1e4, 1e4).float(), weight, unit)
 
     def _forget(self, window: Window, role: str, generator: torch.Generator) -> Tensor:
         """Now and then hide a category, so that the code for unknown ones is trained too."""

@@ -1,0 +1,19 @@
+"""Peak memory of a whole process that fits hourly data with a year of lookback. Linux reports it in kilobytes."""
+
+import resource
+
+import pandas as pd
+from common import arguments, timed
+
+import longcast as lc
+
+given = arguments(__doc__, lookback=8760)
+table = pd.read_parquet(given.data / "epf_NP.parquet")
+forecaster = lc.Forecaster(
+    horizon=24, target="OT", known=table.filter(like="forecast").columns, lookback=given.lookback
+)
+_, seconds = timed(lambda: forecaster.fit(table))
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+print(
+    f"Lookback {given.lookback:,}, patch {forecaster.config.patch}: {len(forecaster.history)} steps, {seconds:.0f} s, {peak:.0f} MB"
+)

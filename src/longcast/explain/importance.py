@@ -1,0 +1,85 @@
+"""How much worse the forecasts get when one input is replaced by its values from another time or series."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from longcast.data import holidays
+from longcast.data.panel import Panel
+from longcast.data.schema import Schema
+from longcast.evaluation.metrics import pinball
+from longcast.explain.samples import RECENT_SHARE, sample_origins
+from longcast.fitted import Fitted
+
+WINDOWS, MOST_VALUES, ALIKE = 512, 2**23, 0.95
+Columns = dict[str, list[int]]  # by field of the panel
+
+
+def inputs(schema: Schema) -> Iterator[tuple[str, str, Columns]]:
+    """Each input's name and role, and the columns of a panel that it fills."""
+    for role in ("known", "observed", "static"):
+        for column, encoder in enumerate(getattr(schema, role)):
+            yield encoder.name, role, {role: [column]}
+    if country := schema.layout.country:
+        flags, distances = (list(range(-len(names), 0)) for names in (holidays.FLAGS, holidays.DISTANCES))
+        yield f"holidays ({country})", "known", {"known": flags, "calendar": distances}
+
+
+def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
+    lookback, horizon, targets = fitted.problem.lookback, fitted.problem.horizon, fitted.schema.layout.roles.target
+    count = int(np.clip(MOST_VALUES // ((lookback + horizon) * len(targets) ** 2), 16, WINDOWS))
+    origins = sample_origins(history, horizon, count, RECENT_SHARE)
+    table = pd.DataFrame(
+        [*((name, "target") for name in targets), *((name, role) for name, role, _ in inputs(fitted.schema))],
+        columns=["variable", "role"],
+    )
+    if not len(origins.series):
+        return table.assign(importance=np.nan, similar_to=None)
+
+    random, reach = np.random.default_rng(0), fitted.predictor.reach(horizon)
+    windows = history.excerpt(origins, lookback, reach)
+    anywhere = sample_origins(history, horizon, count, 1)
+    drawn = random.permutation(len(anywhere.series))[: len(origins.series)]
+    donors = history.excerpt(anywhere.take(drawn), lookback, reach)
+    by_window = windows.targets.reshape(len(drawn), -1, len(targets))
+    actual = by_window[:, lookback : lookback + horizon]
+
+    def loss(panel: Panel) -> np.ndarray:
+        forecast = fitted.forecast(panel, panel.last_origins, horizon)
+        return np.nansum(pinball(actual, forecast.values, forecast.levels), axis=(0, 1))
+
+    def variants() -> Iterator[Panel]:
+        for target in range(len(targets)):
+            # Another window's history would bring another level. In a new order it keeps the level and loses the rest.
+            shuffled = by_window.copy()
+            past = shuffled[:, :lookback, target]
+            window, step = np.nonzero(~np.isnan(past))
+            past[window, step] = past[window, step[np.lexsort((random.random(len(step)), window))]]
+            yield replace(windows, targets=shuffled.reshape(windows.targets.shape))
+        for _, _, columns in inputs(fitted.schema):
+            changed = {field: getattr(windows, field).copy() for field in columns}
+            for field, which in columns.items():
+                own, given = changed[field][:, which], getattr(donors, field)[:, which]
+                changed[field][:, which] = np.where(np.isnan(own + given), own, given)  # gaps stay where they are
+            yield replace(windows, **changed)
+
+    usual = loss(windows)
+    floor = 1e-9 * np.nansum(np.abs(actual), axis=(0, 1)) + 1e-300  # for a forecast that is perfect
+    table["importance"] = [np.mean((loss(variant) - usual) / (usual + floor)) for variant in variants()]
+    table["similar_to"] = table["variable"].map(_near_duplicates(fitted.schema, history))
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _near_duplicates(schema: Schema, history: Panel) -> dict[str, str]:
+    """For each input that another nearly repeats, that other's name. The two hide each other's importance."""
+    rows = np.unique(np.linspace(0, len(history.known) - 1, 20_000).astype(int))
+    series = np.searchsorted(history.offsets, rows, side="right") - 1
+    columns = {
+        encoder.name: getattr(history, role)[series if role == "static" else rows, column]
+        for role in ("known", "observed", "static")
+        for column, encoder in enumerate(getattr(schema, role))
+    }
+    likeness = pd.DataFrame(columns).corr(min_periods=5).abs().fillna(0) - np.eye(len(columns))
+    return {name: likeness[name].idxmax() for name in columns if likeness[name].max() > ALIKE}

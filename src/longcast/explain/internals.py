@@ -1,0 +1,108 @@
+"""A network's attention, selection weights and gates, as tables in the user's names and times."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.flags import AGES
+from longcast.data.panel import Origins, Panel
+from longcast.errors import LongcastError
+from longcast.explain.samples import spaced_origins
+from longcast.fitted import Fitted
+from longcast.networks.base import Internals
+
+REGIME_DISTANCE = 0.3  # the threshold in the TFT paper
+REGIME_WINDOWS, REGIME_VALUES = 20_000, 2**25
+
+
+def read(fitted: Fitted, panel: Panel, origins: Origins, part: str) -> Iterator[Internals]:
+    """The internals at these origins, if the model has that part."""
+    chunks = fitted.internals(panel, origins)
+    first = next(chunks, None)
+    if first is None or (part != "attention" and not getattr(first, part)):
+        has = "importance and effects" if first is None else "importance, effects, attention and regimes"
+        others = "'timer-xl' and 'tft' have it" if part == "attention" else "'tft' has it"
+        raise LongcastError(f"The model {fitted.model.name!r} has no {part}; {others}. This one offers {has}.")
+    return chain([first], chunks)
+
+
+def _forecasting(internals: Internals) -> np.ndarray:
+    """`[window, layer, head, query, key]` for the queries that make the forecast."""
+    return internals.attention[..., -internals.forecasting :, :].cpu().numpy()
+
+
+def attention(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
+    chunks = [(_forecasting(chunk).mean(3), chunk.keys.numpy()) for chunk in read(fitted, panel, origins, "attention")]
+    weights, keys = np.concatenate([weights for weights, _ in chunks]), chunks[0][1]
+    real = np.broadcast_to((origins.step[:, None] + keys >= 0)[:, None, None], weights.shape)  # not padding
+    origin, layer, head, key = np.nonzero(real)
+    table = panel.timeline.frame(origins.series[origin], origins.step[origin] + keys[key])
+    return table.assign(layer=layer, head=head, lag=-keys[key], weight=weights[real])
+
+
+def attention_by_step(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
+    total = 0.0
+    for chunk in read(fitted, panel, origins, "attention"):
+        total += _forecasting(chunk).mean((1, 2)).sum(0) / len(origins.series)
+    steps = pd.Index(chunk.queries[-chunk.forecasting :].numpy(), name="step")
+    return pd.DataFrame(total, steps, pd.Index(-chunk.keys.numpy(), name="lag"))
+
+
+def attention_map(fitted: Fitted, panel: Panel, origin: Origins, layer: int | None, head: int | None) -> pd.DataFrame:
+    chunk = next(read(fitted, panel, origin, "attention"))
+    weights = chunk.attention[0].cpu().numpy()
+    for name, chosen in (("layer", layer), ("head", head)):
+        if chosen is not None and chosen not in range(len(weights)):
+            raise LongcastError(f"There is no {name} {chosen!r}. Choose from 0 to {len(weights) - 1}.")
+        weights = weights.mean(0) if chosen is None else weights[chosen]
+    queries, keys = (origin.step[0] + steps.numpy() for steps in (chunk.queries, chunk.keys))
+    rows, columns = (panel.timeline.times(origin.series, steps[steps >= 0]) for steps in (queries, keys))
+    return pd.DataFrame(weights[queries >= 0][:, keys >= 0], rows.rename("from"), columns.rename("to"))
+
+
+def selection(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
+    chunks = [chunk.selection for chunk in read(fitted, panel, origins, "selection")]
+    rows = []
+    for role, variables in fitted.predictor.config.selected(fitted.problem).items():
+        if variables:
+            weights = np.concatenate([chunk[role].flatten(0, 1).cpu().numpy() for chunk in chunks])
+            weights = weights[~np.isnan(weights[:, 0])]
+            summary = np.vstack([weights.mean(0), np.percentile(weights, [10, 50, 90], axis=0)]).T
+            ranked = sorted(zip(variables, summary, strict=True), key=lambda pair: -pair[1][0])
+            rows += [(_name(fitted, *variable), role, *numbers) for variable, numbers in ranked]
+    return pd.DataFrame(rows, columns=["variable", "role", "mean", "p10", "p50", "p90"])
+
+
+def gates(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
+    chunks = [{k: v.cpu().numpy() for k, v in chunk.gates.items()} for chunk in read(fitted, panel, origins, "gates")]
+    activity = pd.concat(map(pd.DataFrame, chunks))
+    summary = {"mean": activity.mean(), **{f"p{p}": activity.quantile(p / 100) for p in (10, 50, 90)}}
+    return pd.DataFrame(summary).rename_axis("block").reset_index()
+
+
+def regimes(fitted: Fitted, history: Panel, series: np.ndarray) -> pd.DataFrame:
+    """How far each window's attention lies from its series' average (Lim et al., 2021, equations 28 to 30)."""
+    problem, tables = fitted.problem, []
+    count = int(np.clip(REGIME_WINDOWS // len(series), 8, 200))
+    season = next(iter(problem.seasons), 1)
+    together = max(REGIME_VALUES // (count * problem.horizon * (problem.lookback + problem.horizon)), 1)
+    for start in range(0, len(series), together):
+        origins = spaced_origins(history, series[start : start + together], problem.lookback, season, count)
+        rows = np.concatenate([_forecasting(c).mean((1, 2)) for c in read(fitted, history, origins, "attention")])
+        _, first, owner, counts = np.unique(origins.series, return_index=True, return_inverse=True, return_counts=True)
+        average = np.add.reduceat(rows, first) / counts[:, None, None]
+        distance = np.sqrt(np.maximum(1 - np.sqrt(rows * average[owner]).sum(-1), 0)).mean(-1)
+        tables.append(history.timeline.frame(*origins).assign(distance=distance, unusual=distance > REGIME_DISTANCE))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _name(fitted: Fitted, field: str, column: int) -> str:
+    schema, roles = fitted.schema, fitted.schema.layout.roles
+    if field.startswith("lag"):
+        return f"{roles.target[column]} ({field})"
+    cycles = [f"time of {cycle}" for cycle in schema.cycles]
+    ages = [age.format(roles.known[flag]) for flag in fitted.problem.flags for age in AGES]
+    names = {"past": roles.target, "known": schema.known_names, "calendar": (*cycles, *schema.markers, *ages)}
+    return names[field][column] if field in names else getattr(roles, field)[column]

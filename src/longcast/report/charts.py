@@ -1,0 +1,115 @@
+"""Each kind of chart, drawn on axes that someone else lays out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+
+INK, BLUE, GREY = "#24292f", "#1f6feb", "#8c959f"
+ROLE_COLOURS = {"target": GREY, "known": BLUE, "observed": "#bf8700", "static": "#1a7f37"}
+LINE_COLOURS = (BLUE, "#bf8700", "#1a7f37", "#cf222e", "#8250df", GREY)
+MOST_BARS = 15
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One target of one series."""
+
+    title: str
+    actual: pd.Series  # by time
+    forecasts: list[pd.DataFrame]  # one for each cutoff: by time, with a column for each level
+
+
+def draw_forecast(axes: Axes, chart: Chart) -> None:
+    actual = chart.actual
+    alone = actual.notna() & actual.shift().isna() & actual.shift(-1).isna()  # a line would not show these
+    style: dict[str, Any] = {"marker": ".", "markevery": alone.tolist()} if alone.any() else {}
+    axes.plot(_clock(actual.index), actual, color=INK, linewidth=1.1, label="actual", **style)
+    for forecast in chart.forecasts:
+        times, levels, single = _clock(forecast.index), list(forecast), len(forecast) == 1
+        bands = list(zip(levels[: len(levels) // 2], reversed(levels), strict=False))
+        for depth, (low, high) in enumerate(bands):
+            style = {"alpha": 0.4 / len(bands)} if depth else {"alpha": 0.2, "label": f"{high - low:.0%} interval"}
+            axes.fill_between(times, forecast[low], forecast[high], color=BLUE, linewidth=6 * single, **style)
+        axes.plot(times, forecast[0.5], color=BLUE, linewidth=1.6, label="forecast", marker="o" if single else "")
+    _time_axis(axes, actual.index if len(actual) else chart.forecasts[0].index)
+
+
+def draw_importance(axes: Axes, importance: pd.DataFrame) -> None:
+    shown = importance.head(MOST_BARS)[::-1].reset_index(drop=True)
+    for role, rows in shown.groupby("role", sort=False):
+        bars = axes.barh(
+            rows.index, 100 * rows["importance"].fillna(0), color=ROLE_COLOURS[role], label=role, height=0.6
+        )
+        axes.bar_label(bars, fmt="{:.0f}%", padding=3, fontsize=9)
+    axes.set_yticks(shown.index, [shortened(name) for name in shown["variable"]])
+    axes.set_xlabel("rise in loss when it is replaced (%)")
+    axes.margins(x=0.12)
+    axes.legend(frameon=False, loc="lower right", reverse=True)
+    _plain(axes, grid=False)
+
+
+def draw_effects(axes: Axes, effects: pd.DataFrame, time: str) -> None:
+    """The largest few inputs of one series and target."""
+    largest = effects["effect"].abs().groupby(effects["variable"]).sum().nlargest(len(LINE_COLOURS)).index
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    lines = []
+    for name, colour in zip(largest, LINE_COLOURS, strict=False):
+        own = effects[effects["variable"] == name]
+        lines += axes.plot(_clock(pd.Index(own[time])), own["effect"], color=colour, marker="o" * (len(own) < 40), ms=4)
+    axes.legend(lines, [shortened(name) for name in largest], frameon=False, fontsize=9)
+    _time_axis(axes, pd.Index(effects[time]))
+
+
+def draw_attention(axes: Axes, weights: pd.DataFrame) -> None:
+    """Rows are the times that look, and columns the times looked at."""
+    image = axes.imshow(
+        weights, aspect="auto", cmap="Blues", vmin=0, vmax=np.percentile(weights, 99.5) or None, interpolation="nearest"
+    )
+    for axis, times, most in ((axes.xaxis, weights.columns, 4), (axes.yaxis, weights.index, 6)):
+        places = np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))
+        axis.set_ticks(places, [str(time).replace(" ", "\n") for time in _clock(times).astype(str)[places]], fontsize=8)
+    axes.set(xlabel="time looked at", ylabel="time that looks")
+    axes.figure.colorbar(image, ax=axes, label="weight", pad=0.02, extend="max")
+
+
+def draw_training(axes: Axes, history: pd.DataFrame) -> None:
+    smooth = history["loss"].rolling(max(len(history) // 40, 1), min_periods=1, center=True).mean()
+    axes.plot(history["step"], smooth, color=GREY, label="training")
+    if len(checks := history.dropna(subset="validation_loss")):
+        best = checks.loc[checks["validation_loss"].idxmin()]
+        axes.plot(checks["step"], checks["validation_loss"], color=BLUE, marker=".", label="validation")
+        axes.plot(best["step"], best["validation_loss"], "o", color=INK, fillstyle="none", ms=10, label="weights kept")
+    axes.set(xlabel="step", ylabel="loss")
+    axes.legend(frameon=False)
+    _plain(axes)
+
+
+def shortened(name: str, most: int = 32) -> str:
+    return name if len(name) <= most else f"{name[: most - 1]}…"
+
+
+def _clock(times: pd.Index) -> pd.Index:
+    """Local clock times, because matplotlib would label zoned ones in UTC."""
+    return times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times
+
+
+def _time_axis(axes: Axes, times: pd.Index) -> None:
+    if isinstance(times, pd.DatetimeIndex):
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=9))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+    axes.margins(x=0.02)
+    _plain(axes)
+
+
+def _plain(axes: Axes, *, grid: bool = True) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    if grid:
+        axes.grid(axis="y", color=GREY, alpha=0.2)
