@@ -3,7 +3,7 @@
 import resource
 
 import pandas as pd
-from common import arguments, timed
+from common import arguments, show, timed
 
 import longcast as lc
 
@@ -14,6 +14,4 @@ forecaster = lc.Forecaster(
 )
 _, seconds = timed(lambda: forecaster.fit(table))
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-print(
-    f"Lookback {given.lookback:,}, patch {forecaster.config.patch}: {len(forecaster.history)} steps, {seconds:.0f} s, {peak:.0f} MB"
-)
+show([{"lookback": given.lookback, "steps": len(forecaster.history), "seconds": seconds, "peak MB": peak}])

@@ -14,7 +14,13 @@ import torch
 from neuralforecast import NeuralForecast
 from neuralforecast.losses.pytorch import MQLoss
 from neuralforecast.models import TFT
-from pytorch_forecasting import QuantileLoss, TemporalFusionTransformer, TimeSeriesDataSet
+from pytorch_forecasting import (
+    GroupNormalizer,
+    NaNLabelEncoder,
+    QuantileLoss,
+    TemporalFusionTransformer,
+    TimeSeriesDataSet,
+)
 
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False, "enable_model_summary": False}
 
@@ -76,6 +82,9 @@ class NeuralForecastTFT:
             batch_size=min(batch, 32),
             valid_batch_size=1024,
             windows_batch_size=batch,
+            start_padding_enabled=bool(
+                task.table.groupby("id").size().min() < lookback + 2 * validation + task.horizon
+            ),
             inference_windows_batch_size=256,
             callbacks=[self.watch],
             num_sanity_val_steps=0,
@@ -121,7 +130,7 @@ class PytorchForecastingTFT:
     def fit(self, history):
         task, table = self.task, self._table(history)
         text = [name for name in task.static if table[name].dtype.kind == "O"]
-        last = table.step.max() - self.validation
+        last, long = table.step.max() - self.validation, table.groupby("id").size().min() > 4 * self.lookback
         self.data = TimeSeriesDataSet(
             table[table.step <= last],
             time_idx="step",
@@ -129,16 +138,18 @@ class PytorchForecastingTFT:
             group_ids=["id"],
             weight="weight",
             max_encoder_length=self.lookback,
-            min_encoder_length=self.lookback
-            if table.groupby("id").size().min() > 4 * self.lookback
-            else self.lookback // 2,
+            min_encoder_length=self.lookback if long else self.lookback // 2,
             max_prediction_length=task.horizon,
             static_categoricals=text,
             static_reals=[name for name in task.static if name not in text],
             time_varying_known_categoricals=list(task.calendar),
             time_varying_known_reals=task.known,
             time_varying_unknown_reals=["y", *task.observed],
-            target_normalizer="auto",
+            target_normalizer="auto" if long else GroupNormalizer(groups=["id"]),
+            categorical_encoders={
+                "__group_id__id": NaNLabelEncoder().fit(table.id),
+                "id": NaNLabelEncoder().fit(table.id),
+            },
             add_relative_time_idx=bool(task.calendar),
             add_encoder_length=False,
         )
@@ -160,9 +171,11 @@ class PytorchForecastingTFT:
         return self
 
     def predict(self, history, future):
+        history = history.assign(y=history.groupby("id").y.ffill())
         table = self._table(pd.concat([history.groupby("id").tail(self.lookback), future]))
+        shortest = int(table.groupby("id").size().min()) - self.task.horizon
         data = TimeSeriesDataSet.from_dataset(
-            self.data, table, predict=True, stop_randomization=True, min_encoder_length=1
+            self.data, table, predict=True, stop_randomization=True, min_encoder_length=shortest
         )
         result = self.model.predict(
             data, mode="quantiles", return_index=True, batch_size=256, trainer_kwargs=dict(QUIET)

@@ -22,8 +22,8 @@ def stores(start="2024-01-01", **series):
 
 
 def forecaster(model="timer-xl", *, steps=10, horizon=7, training=None, **settings):
-    settings = {"target": "y"} | settings
-    return lc.Forecaster(model, horizon=horizon, training=lc.Training(steps=steps, **training or {}), **settings)
+    settings, training = {"target": "y"} | settings, {"steps": steps, "batch_size": 24} | (training or {})
+    return lc.Forecaster(model, horizon=horizon, training=lc.Training(**training), **settings)
 
 
 def forecast(model, table, **settings):

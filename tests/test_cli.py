@@ -28,7 +28,7 @@ def parsed(text):
 
 
 def test_forecast_fit_then_predict_and_python_agree(cli, table):
-    flags = [*ROLES, "--known", "price", "--steps", 10]
+    flags = [*ROLES, "--known", "price", "--steps", 10, "--batch-size", 24]
     code, out, err = cli("forecast", "sales.csv", *flags, "--future", "prices.csv", "--plot", "next.png")
     assert code == 0
     assert "2 series in steps of 1 day, from 2024-01-01 to 2024-02-29" in err

@@ -200,10 +200,10 @@ class TestInputsAreUsedOrRefused:
             assert moved.to_numpy() == pytest.approx([0, 0, 0, 10, 0, 0, 0], abs=1.5)
 
     def test_observed(self, model):
-        lead = np.random.default_rng(0).normal(size=1507)
-        table = daily(5 * lead[:-7], visits=lead[7:])
-        if fitted := self.fitted(model, table, "observed", "visits", lookback=28, steps=300):
-            assert np.corrcoef(fitted.predict(table).to_pandas().forecast, lead[-7:])[0, 1] > 0.9
+        lead = np.random.default_rng(0).normal(size=1502)
+        table = daily(5 * lead[:-2], visits=lead[2:])
+        if fitted := self.fitted(model, table[:-100], "observed", "visits", horizon=2, lookback=14):
+            assert fitted.backtest(table, windows=50).metrics["mse"] < 2.5  # 25 without it
 
     def test_static(self, model):
         rng = np.random.default_rng(0)
@@ -375,7 +375,7 @@ class TestMemory:
 
         def largest_allocation(lookback):
             with torch.profiler.profile(profile_memory=True) as profile:
-                forecaster(model, steps=1, lookback=lookback).fit(table).predict(table)
+                forecaster(model, steps=1, lookback=lookback, training={"validation": 9}).fit(table).predict(table)
             return max(event.cpu_memory_usage for event in profile.events())
 
         # Windows cut in advance would take 8 GB.

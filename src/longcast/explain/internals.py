@@ -100,8 +100,6 @@ def regimes(fitted: Fitted, history: Panel, series: np.ndarray) -> pd.DataFrame:
 
 def _name(fitted: Fitted, field: str, column: int) -> str:
     schema, roles = fitted.schema, fitted.schema.layout.roles
-    if field.startswith("lag"):
-        return f"{roles.target[column]} ({field})"
     cycles = [f"time of {cycle}" for cycle in schema.cycles]
     ages = [age.format(roles.known[flag]) for flag in fitted.problem.flags for age in AGES]
     names = {"past": roles.target, "known": schema.known_names, "calendar": (*cycles, *schema.markers, *ages)}

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.layers.dropout import Dropout
+from longcast.layers.linear import Linear
 from longcast.layers.positions import rotate
 
 SUNK = 1e4  # a score this much lower has a weight of exactly zero
@@ -22,8 +23,8 @@ class TimeAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.project = nn.Linear(width, 3 * width)
-        self.merge = nn.Linear(width, width)
+        self.project = Linear(width, 3 * width)
+        self.merge = Linear(width, width)
         # The paper adds u within a variable and v between two. The softmax sees only u - v, which this is.
         self.same_variable = nn.Parameter(torch.randn(heads, 1, 1) * 2**0.5)
 
@@ -62,7 +63,7 @@ class Block(nn.Module):
         super().__init__()
         self.post_norm = post_norm
         self.attention = TimeAttention(width, heads)
-        self.feedforward = nn.Sequential(nn.Linear(width, feedforward), nn.ReLU(), nn.Linear(feedforward, width))
+        self.feedforward = nn.Sequential(Linear(width, feedforward), nn.ReLU(), Linear(feedforward, width))
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
 
@@ -83,8 +84,8 @@ class InterpretableAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads, size = heads, width // heads
-        self.query, self.key = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
-        self.value, self.merge = nn.Linear(width, size, bias=False), nn.Linear(size, width, bias=False)
+        self.query, self.key = Linear(width, width, bias=False), Linear(width, width, bias=False)
+        self.value, self.merge = Linear(width, size, bias=False), Linear(size, width, bias=False)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """`[B, queries, D]`. Only the last steps of `x` ask, as many as the `[B, 1, queries, keys]` mask has."""

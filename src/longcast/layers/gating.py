@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.layers.dropout import Dropout
+from longcast.layers.linear import Linear
 
 # Where a block records how far open its gate is, for each window, when the caller wants to know.
 Record = dict[nn.Module, Tensor] | None
@@ -14,7 +15,7 @@ class Gate(nn.Module):
 
     def __init__(self, width: int, out: int, dropout: float) -> None:
         super().__init__()
-        self.dropout, self.glu, self.norm = Dropout(dropout), nn.Linear(width, 2 * out), nn.LayerNorm(out)
+        self.dropout, self.glu, self.norm = Dropout(dropout), Linear(width, 2 * out), nn.LayerNorm(out)
 
     def forward(self, x: Tensor, skip: Tensor, record: Record = None) -> Tensor:
         both = self.glu(self.dropout(x))
@@ -28,8 +29,8 @@ class GRN(nn.Module):
 
     def __init__(self, width: int, dropout: float, *, context: bool = False) -> None:
         super().__init__()
-        self.first, self.second = nn.Linear(width, width), nn.Linear(width, width)
-        self.context = nn.Linear(width, width, bias=False) if context else None
+        self.first, self.second = Linear(width, width), Linear(width, width)
+        self.context = Linear(width, width, bias=False) if context else None
         self.gate = Gate(width, width, dropout)
 
     def forward(self, x: Tensor, context: Tensor | None = None, record: Record = None) -> Tensor:

@@ -3,7 +3,7 @@
 A category's code is a row. A number lies between two knots, and takes a share of each one's row. Whatever is computed
 from one variable alone is then computed once a row, instead of once a step of every window.
 
-Axes: V variables, R rows of the table, D width.
+Axes: P points, V variables, R rows of the table, D width.
 """
 
 import math
@@ -15,10 +15,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.data.calendar import HARMONICS, Cycle
-from longcast.layers.inputs import squash
 from longcast.layers.positions import waves
 
-KNOTS = 129
+KNOTS = 97  # every quarter of an hour falls on one
 LARGEST = 20.0  # squashing brings any standard score up to nine million within this
 Kind = int | Cycle  # 0 for a number, a category's count of codes, or a calendar cycle
 
@@ -56,16 +55,9 @@ def weighted_rows(table: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
 class Variables(nn.Module):
     """Each variable's embedding: a line for a number, waves for a cycle, a vector for each code of a category."""
 
-    knots: Tensor
-    first_rows: Tensor
-    codes: Tensor
-    cyclic: Tensor
-
     def __init__(self, kinds: Sequence[Kind], width: int) -> None:
         super().__init__()
         self.kinds = list(kinds)
-        # A last row stands for a missing number; a category has its code for the unknown.
-        self.sizes = [kind if isinstance(kind, int) and kind else KNOTS + 1 for kind in kinds]
         self.embeddings = nn.ModuleList(
             nn.Linear(2 * HARMONICS[kind], width)
             if isinstance(kind, str)
@@ -74,36 +66,56 @@ class Variables(nn.Module):
             else nn.Linear(1, width)
             for kind in kinds
         )
-        self.missing = nn.Parameter(torch.zeros(len(kinds), width))
+        self.missing = nn.Parameter(torch.zeros(len(kinds), 1, width))  # idle unless training has gaps
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`[V, P, D]` from `[P, V]`, whose numbers are already squashed."""
+        embedded = []
+        for kind, embed, column in zip(self.kinds, self.embeddings, x.T, strict=True):
+            if isinstance(embed, nn.Embedding):
+                embedded.append(embed(column.nan_to_num().long()))
+            else:
+                embedded.append(
+                    embed((waves(column, kind).T if isinstance(kind, str) else column[:, None]).nan_to_num())
+                )
+        return torch.stack(embedded) + x.T.isnan()[..., None] * self.missing
+
+
+class Knots(nn.Module):
+    """The values at which variables are tabulated, and where other values lie among them."""
+
+    numbers: Tensor
+    grid: Tensor  # [R, V] the value of each row; the last is for a missing one
+    codes: Tensor
+    cyclic: Tensor
+
+    def __init__(self, kinds: Sequence[Kind]) -> None:
+        super().__init__()
+        numbers = torch.linspace(-math.asinh(LARGEST), math.asinh(LARGEST), KNOTS).sinh()  # closest around zero
+        points = [
+            torch.linspace(0, 1, KNOTS) if isinstance(k, str) else torch.arange(k) * 1.0 if k else numbers
+            for k in kinds
+        ]
+        rows = max(map(len, points)) + 1
         buffers = {
-            "knots": torch.linspace(-math.asinh(LARGEST), math.asinh(LARGEST), KNOTS).sinh(),  # closest around zero
-            "first_rows": torch.tensor([0, *self.sizes[:-1]]).cumsum(0).int(),
+            "numbers": numbers,
+            "grid": torch.stack([F.pad(column, (0, rows - len(column)), value=torch.nan) for column in points], 1),
             "codes": torch.tensor([isinstance(kind, int) and kind > 0 for kind in kinds]),
             "cyclic": torch.tensor([isinstance(kind, str) for kind in kinds]),
         }
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
 
-    def tables(self) -> list[Tensor]:
-        """`[R, D]` for each variable."""
-        tables = []
-        for kind, embedding, missing in zip(self.kinds, self.embeddings, self.missing, strict=True):
-            if isinstance(embedding, nn.Embedding):
-                tables.append(embedding.weight)
-                continue
-            phases = torch.linspace(0, 1, KNOTS, device=missing.device)
-            points = waves(phases, kind).T if isinstance(kind, str) else self.knots[:, None]
-            tables.append(torch.cat([embedding(points), (embedding.bias + missing)[None]]))
-        return tables
-
-    def locate(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """`[..., 2, V]` twice: the rows on either side of each value, and their shares."""
-        missing, number = x.isnan(), squash(x.nan_to_num()).clamp_(-LARGEST, LARGEST)
-        size = number.abs()
-        place = (size + (size.square() + 1).sqrt_()).log_().copysign_(number) / math.asinh(LARGEST)  # a quick asinh
-        place = torch.where(self.cyclic, number, (place + 1) / 2) * (KNOTS - 1)
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """`[..., 2, V]` twice: the rows of the flat `[V, R]` table on either side of each value, and their shares."""
+        (rows, count), missing, x = self.grid.shape, x.isnan(), x.nan_to_num()
+        size = x.abs()
+        place = (size + (size.square() + 1).sqrt_()).log_().copysign_(x) / math.asinh(LARGEST)  # a quick asinh
+        place = torch.where(self.cyclic, x, (place + 1) / 2) * (KNOTS - 1)
         low = place.floor().clamp_(0, KNOTS - 2)
-        below, above = (self.knots.take(low.long() + side) for side in (0, 1))
-        share = torch.where(self.cyclic, place - low, (number - below) / (above - below)) * ~(self.codes | missing)
-        low = torch.where(self.codes, x.nan_to_num(), low.masked_fill_(missing, KNOTS)).int() + self.first_rows
-        return torch.stack([low, low + ~(self.codes | missing)], -2), torch.stack([1 - share, share], -2)
+        below, above = (self.numbers.take(low.long() + side) for side in (0, 1))
+        between = ~(self.codes | missing)
+        share = torch.where(self.cyclic, place - low, (x - below) / (above - below)) * between
+        low = torch.where(self.codes, x, low).masked_fill_(missing, rows - 1).int()
+        low += rows * torch.arange(count, dtype=low.dtype, device=x.device)
+        return torch.stack([low, low + between], -2), torch.stack([1 - share, share], -2)

@@ -58,7 +58,7 @@ class NetworkConfig(ModelConfig, ABC):
         return Shape(problem.horizon, block=problem.lookback)
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
-        """For a network that selects variables, what each is: a field of the batch and its column, or "lag 7"."""
+        """For a network that selects variables, what each is: a field of the batch, and its column."""
         return {}
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:

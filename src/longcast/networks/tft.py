@@ -1,7 +1,6 @@
 """The Temporal Fusion Transformer (Lim et al., 2021).
 
-Two things differ from the paper. Attention and all that follows it run for the steps ahead alone, which changes no
-output. And the target a season earlier is one more known input, unless `lags` is off.
+Attention and all that follows it run for the steps ahead alone, which changes no output.
 
 Axes: B windows, N targets, L steps of history, H steps ahead, D width, Q quantile levels.
 """
@@ -21,7 +20,6 @@ from longcast.layers.attention import InterpretableAttention
 from longcast.layers.gating import GRN, Gate, Record
 from longcast.layers.lookup import Kind
 from longcast.layers.selection import VariableSelection
-from longcast.layers.terms import whole_seasons
 from longcast.networks.base import Internals, Network, NetworkConfig
 from longcast.settings import Reach
 
@@ -36,7 +34,7 @@ class TFT(NetworkConfig):
     heads: Annotated[int, Field(ge=1, le=128)] = 4
     layers: Annotated[int, Field(ge=1, le=8)] = 1
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    lags: bool = True
+    tabulate: bool = True  # off, each variable's GRN runs at every step, as in the paper
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -58,15 +56,11 @@ class TFT(NetworkConfig):
             return [(field, column) for column in range(count)]
 
         known = columns("known", len(problem.known)) + columns("calendar", problem.calendar_columns)
-        lags = [lag for season in self.seasons(problem) for lag in columns(f"lag {season}", problem.targets)]
         return {
             "static": columns("static", len(problem.static)),
             "past": columns("past", problem.targets) + columns("observed", len(problem.observed)) + known,
-            "future": known + lags,
+            "future": known,
         }
-
-    def seasons(self, problem: Problem) -> list[int]:
-        return [season for season in problem.seasons if self.lags and 1 < season <= problem.lookback]
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:
         # A window gives one forecast, not one a token, so a step takes more windows where they are short.
@@ -83,25 +77,19 @@ class TemporalFusion(Network):
         super().__init__()
         assert config.width, "resolve the config first"
         width, dropout = config.width, config.dropout
-        self.width, self.horizon, self.levels, self.seasons = (
-            width,
-            problem.horizon,
-            len(problem.levels),
-            config.seasons(problem),
-        )
+        self.horizon, self.levels = problem.horizon, len(problem.levels)
 
         def kind(field: str, column: int) -> Kind:
             if field == "calendar" and column < len(problem.cycles):
                 return problem.cycles[column]
             return getattr(problem, field)[column] if field in ("known", "observed", "static") else 0
 
-        self.select = nn.ModuleDict(
-            {
-                role: VariableSelection([kind(*v) for v in variables], width, dropout, context=role != "static")
-                for role, variables in config.selected(problem).items()
-                if variables
-            }
-        )
+        self.select = nn.ModuleDict()
+        for role, variables in config.selected(problem).items():
+            if variables:
+                over_time = role != "static"  # a static input has one value a window, which no table would repay
+                kinds, tabulate = [kind(*variable) for variable in variables], over_time and config.tabulate
+                self.select[role] = VariableSelection(kinds, width, dropout, context=over_time, tabulate=tabulate)
         # What stands in for the static inputs, or for those of the steps ahead, where there are none.
         self.no_static, self.no_future = nn.Parameter(torch.randn(width)), nn.Parameter(torch.randn(width))
         self.contexts = nn.ModuleList(GRN(width, dropout) for _ in ("selection", "enrichment", "hidden", "cell"))
@@ -164,7 +152,5 @@ class TemporalFusion(Network):
     def _inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """`[B, 1, V]`, `[B, L, V]` and `[B, H, V]`, in the order of `TFT.selected`."""
         targets, known = batch.past.transpose(1, 2), torch.cat([batch.known, batch.calendar], -1)
-        length, leads = targets.shape[1], torch.arange(1, self.horizon + 1, device=targets.device)
-        lags = [targets[:, length - 1 + leads - whole_seasons(leads, season)] for season in self.seasons]
-        past = torch.cat([targets, batch.observed, known[:, :length]], -1)
-        return batch.static[:, None], past, torch.cat([known[:, length:], *lags], -1)
+        length = targets.shape[1]
+        return batch.static[:, None], torch.cat([targets, batch.observed, known[:, :length]], -1), known[:, length:]

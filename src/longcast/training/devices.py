@@ -1,4 +1,9 @@
-"""Choosing the device, and whether mixed precision pays on it."""
+"""Choosing the device, and getting the most from it."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -6,6 +11,7 @@ from longcast.errors import LongcastError
 
 # On a processor, casting costs more than bf16 saves until the matrices are large.
 CPU_BF16_PARAMETERS = 1_000_000
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def pick_device(name: str) -> torch.device:
@@ -26,3 +32,22 @@ def use_bf16(precision: str, device: torch.device, parameters: int) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return parameters >= CPU_BF16_PARAMETERS and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep freed memory for the next step. glibc would hand it back each time, and faulting it in again costs a fifth.
+
+    Afterwards the thresholds are those that glibc reaches by itself in a process that has freed a large array.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+    libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    try:
+        yield
+    finally:
+        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)

@@ -12,7 +12,7 @@ from longcast.data.windows import VALUES_AT_ONCE
 from longcast.errors import LongcastError
 from longcast.networks.base import DenseNetwork, Network
 from longcast.training.checkpoint import Checkpoint
-from longcast.training.devices import use_bf16
+from longcast.training.devices import reusing_memory, use_bf16
 from longcast.training.diagnosis import Finding, diagnose, diverged
 from longcast.training.losses import step_loss
 from longcast.training.progress import progress_bar
@@ -52,7 +52,10 @@ class Trainer:
         self.device = sampler.windows.device
         self.state = State(network, self.device, training.seed)
         self.bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
-        self.held_out = sampler.validation()
+        # Validation must not outweigh the training between two checks. A window with many tokens trains for dearer.
+        between_checks = self.steps * self.batch_size * training.accumulate // CHECKS
+        self.held_out = sampler.validation(max(between_checks // (1 if sampler.tokens > 1 else 3), 256))
+        self.movement = math.nan  # of the best weights' forecasts
         self.every = int(np.clip(self.steps // CHECKS, 10, MOST_STEPS_BETWEEN_CHECKS))
 
     def run(self, started: float) -> tuple[pd.DataFrame, list[Finding]]:
@@ -65,7 +68,7 @@ class Trainer:
         budget, check_cost = limit - (begun - started), 0.0
         resumed_at = checked_at = step / max(self.steps, 1)
         pending: list[tuple[Tensor, float, float]] = []
-        with progress_bar(self.training.progress) as show:
+        with progress_bar(self.training.progress) as show, reusing_memory():
             while step < self.steps and not self._out_of_patience():
                 step += 1
                 # Whichever runs out first, steps or time, drives the schedule, so a hurried fit still cools down.
@@ -88,7 +91,7 @@ class Trainer:
                     break
         state.finish()
         history = pd.DataFrame(state.history, columns=HISTORY)
-        return history, diagnose(history, movement=self._validate(state.network)[1])
+        return history, diagnose(history, movement=self.movement)
 
     def _step(self, rate: float, follow: float) -> Tensor:
         """One update. Returns the loss and the gradient's norm as a tensor, so that a GPU is not made to wait."""
@@ -122,9 +125,10 @@ class Trainer:
         if not (finite := np.isfinite(loss) & np.isfinite(norm)).all():
             step = len(state.history) + int(finite.argmin()) + 1
             raise LongcastError(diverged(self.rate, f"the loss stopped being a number at step {step}"))
-        validation, _ = self._validate(state.average)
+        validation, movement = self._validate(state.average)
         if not validation >= np.nanmin(state.history[:, 1], initial=np.inf):  # with no validation, the latest
             state.keep_best()
+            self.movement = movement
         rows = np.stack([loss, np.full(len(loss), np.nan), norm, rates, seconds], axis=1)
         rows[-1, 1] = validation
         state.history = np.concatenate([state.history, rows])

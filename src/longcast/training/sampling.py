@@ -87,10 +87,10 @@ class Sampler:
             max=self.horizon - 1
         ) + 1
 
-    def validation(self) -> Picks:
+    def validation(self, most: int = VALIDATION_WINDOWS) -> Picks:
         """Windows whose targets all lie after the training data."""
         first, ends = np.maximum(self.train_ends.cpu().numpy(), 1) - 1, self.windows.panel.ends
-        wanted = max(VALIDATION_WINDOWS * 48 // (self.variables * max(self.horizon, 48)), 32)
+        wanted = max(min(VALIDATION_WINDOWS * 48 // (self.variables * max(self.horizon, 48)), most), 32)
         return self.spread(first, np.maximum(ends - first - self.horizon, 1) * (ends > first + 1), wanted)
 
     def spread(self, first: np.ndarray, origins: np.ndarray, wanted: int) -> Picks:
