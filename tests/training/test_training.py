@@ -114,20 +114,16 @@ class TestValidation:
 
 
 class TestStopping:
-    flipped = np.r_[wave(200), 10 + NOISE[:40] * 0.1 + 3 * (np.arange(40) % 2)]  # training makes validation worse
-
     def test_early_stopping_ends_sooner_and_stated_steps_all_run(self):
         assert len(fit(NOISE, steps=None, patience=2).history) < len(fit(NOISE, steps=None, patience=99).history)
         assert len(fit(NOISE, steps=150).history) == 150
 
     def test_the_best_weights_are_kept(self, monkeypatch):
-        last, finish = [], State.finish
-        monkeypatch.setattr(State, "finish", lambda state: (finish(state), last.append(state))[0])
         trainers, run = [], loop.Trainer.run
         monkeypatch.setattr(loop.Trainer, "run", lambda self, *rest: (trainers.append(self), run(self, *rest))[1])
         checks = fit(NOISE, steps=200, learning_rate=0.02).history.validation_loss.dropna()
         assert checks.min() < 0.98 * checks.iloc[-1]
-        assert trainers[0]._validate(last[0].network)[0] == pytest.approx(checks.min())
+        assert trainers[0].validation.score(trainers[0].state.network)[0] == pytest.approx(checks.min())
 
     def test_the_time_limit_ends_the_fit_after_a_whole_schedule(self, monkeypatch):
         ticks = itertools.count(step=0.01)
@@ -195,6 +191,15 @@ class TestDiagnosis:
         (finding,) = diagnose(history, movement=1)
         assert "overfitting: after step 31" in finding.message
         assert "rose by 69%" in finding.message
+
+
+def test_intervals_are_widened_to_the_held_out_errors():
+    surprising = np.r_[wave(1000), wave(3000, noise=0.2)[1000:]]  # noisier than anything in training
+    widened = forecaster(TINY, steps=150, lookback=28, training={"validation": 1000}).fit(daily(surprising[:2000]))
+    covered = widened.backtest(daily(surprising), windows=140).metrics["coverage"]
+    widened._fitted.predictor.widening = 1.0
+    assert widened.backtest(daily(surprising), windows=140).metrics["coverage"] < covered - 0.1
+    assert covered == pytest.approx(0.8, abs=0.06)
 
 
 def test_the_progress_bar_shows_the_loss_on_standard_error(capsys):

@@ -76,7 +76,7 @@ def _labels(times: pd.Index, freq: str | int) -> pd.Index:
             f"aggregate= cannot tell where steps of {freq!r} begin. Use 'W', 'MS', 'QS' or days ('14D')."
         )
     else:
-        at_end = isinstance(offset, offsets.Week) or offset.name.partition("-")[0].endswith("E")
+        at_end = isinstance(offset, offsets.Week) or offset.rule_code.partition("-")[0].endswith("E")
         days = days.map(offset.rollforward if at_end else offset.rollback)
     days = days.tz_localize(times.tz, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward")
     return days.take(codes)

@@ -68,7 +68,7 @@ def parse_freq(freq: str | int) -> pd.DateOffset:
 
 def months_in(offset: pd.DateOffset) -> int:
     """The months in a monthly, quarterly or yearly step; 0 for any other."""
-    match = re.match(r"B?([MQY])[SE]", offset.name)
+    match = re.match(r"B?([MQY])[SE]", offset.rule_code)
     return _MONTHS_IN[match[1]] * offset.n if match else 0
 
 

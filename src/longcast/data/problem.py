@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from longcast.data.calendar import Cycle
@@ -36,6 +37,7 @@ class Problem(Settings):
     # One entry a target: a typical series' standard deviation, and the same relative to its mean.
     deviation: Annotated[tuple[float, ...], Field(min_length=1, max_length=MAX_TARGETS)]
     variation: tuple[float, ...]
+    one_scale: bool = False  # whether windows share the typical deviation, as far as their own is near it
     values: int  # how many target values training has
     longest: int  # the steps of the longest training series
 
@@ -82,6 +84,8 @@ class Problem(Settings):
             static=[encoder.slots for encoder in schema.static],
             deviation=_typical(deviation),
             variation=_typical(deviation / np.maximum(np.abs(mean), deviation + 1e-300)),
+            # An input adds so many units, which is easier to learn if the unit does not change with each window.
+            one_scale=bool(schema.known_names) and _steady(panel, train_ends),
             values=int(count.sum()),
             longest=int(train_ends.max()),
         )
@@ -100,6 +104,15 @@ def moments(panel: Panel, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
         mean[:, target] = np.bincount(owner, values, len(ends)) / size
         deviation[:, target] = np.sqrt(np.bincount(owner, (values - mean[owner, target]) ** 2, len(ends)) / size)
     return count, mean, np.where(deviation > 1e-11 * np.abs(mean), deviation, 0)  # less is rounding in a constant
+
+
+def _steady(panel: Panel, ends: np.ndarray) -> bool:
+    """Whether every eighth of every long series varies about as much. Growth or unlike series rule that out."""
+    series = np.flatnonzero(ends >= 64)
+    series = series[:: len(series) // 32 + 1]
+    eighths = [pd.DataFrame(part).std() for s in series for part in np.array_split(panel.history(s, ends[s]), 8)]
+    small, large = pd.DataFrame(eighths).quantile([0.1, 0.9]).to_numpy() if eighths else (0, np.inf)
+    return bool(np.all(large <= 1.4 * small))
 
 
 def _typical(values: np.ndarray) -> list[float]:

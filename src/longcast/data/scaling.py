@@ -71,6 +71,8 @@ def measure(window: Window, problem: Problem, block: int) -> Scale:
     flat = deviation <= FLAT * mean.abs() + TINY
     usual, relative = past.new_tensor([problem.deviation, problem.variation])[:, window.target, None]
     prior = torch.where(mean == 0, usual, relative * mean.abs()) * torch.exp((1 - count.clamp(min=1)) / 3.0)
+    if problem.one_scale:
+        deviation = usual.clamp(deviation / 2, deviation * 2)
     if problem.centre == "last":
         latest = (torch.arange(past.shape[-1], device=past.device) * seen).unflatten(-1, (-1, block)).amax(-1)
         mean = torch.where(count > 0, past.gather(-1, latest.cummax(-1).values), mean)

@@ -30,6 +30,7 @@ _BUILDING = threading.Lock()
 
 class NeuralPredictor(RollingPredictor[NetworkConfig]):
     network: Network
+    widening: float
 
     def __init__(self, config: NetworkConfig, problem: Problem) -> None:
         super().__init__(config.resolved(problem), problem)
@@ -41,11 +42,14 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         training = complete(training, self.config.training_defaults(self.problem), sampler)
         path = training.checkpoint
         checkpoint = Checkpoint(path, repr(self.config), sampler, training) if path else None
-        return Outcome(*Trainer(self.network, sampler, training, checkpoint).run(started))
+        trainer = Trainer(self.network, sampler, training, checkpoint)
+        outcome = Outcome(*trainer.run(started))
+        self.widening = trainer.validation.widening(self.network)
+        return outcome
 
     def one_pass(self, window: Window) -> Tensor:
         batch, scale = normalise(window, self.problem, self.shape)
-        return scale.restore(ordered(self.network(batch), self.problem.levels), self.problem.median)
+        return scale.restore(ordered(self.network(batch), self.problem.levels, self.widening), self.problem.median)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
         for window in self.windows(panel, origins, self.shape.horizon):
@@ -56,9 +60,11 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
             yield internals
 
     def state(self) -> Arrays:
-        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        return weights | {"widening": np.array([self.widening])}
 
     def restore(self, state: Arrays, device: str) -> None:
+        self.widening = state.pop("widening").item()
         self._build(0, device, most_weights=sum(array.size for array in state.values()))
         self.network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
 

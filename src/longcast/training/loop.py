@@ -8,17 +8,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from longcast.data.windows import VALUES_AT_ONCE
 from longcast.errors import LongcastError
-from longcast.networks.base import DenseNetwork, Network
+from longcast.networks.base import Network
 from longcast.training.checkpoint import Checkpoint
 from longcast.training.devices import reusing_memory, use_bf16
 from longcast.training.diagnosis import Finding, diagnose, diverged
-from longcast.training.losses import step_loss
 from longcast.training.progress import progress_bar
-from longcast.training.sampling import Examples, Sampler
+from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY, State
+from longcast.training.validation import Validation, outputs, summed_loss
 
 CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
 
@@ -26,7 +25,7 @@ CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
 def complete(training: Training, defaults: dict[str, object], sampler: Sampler) -> Training:
     """Fill in what the user left open, from the network's own defaults and then from the amount of data."""
     general = {
-        "steps": int(1 * np.clip(6 * math.sqrt(sampler.problem.values), 150, 1500)),
+        "steps": int(1 * np.clip(6 * math.sqrt(sampler.problem.values), 300, 1500)),
         "batch_size": max(32 // sampler.variables, 4),
         "loss": "quantile",
         "learning_rate": 1e-3,
@@ -48,13 +47,14 @@ class Trainer:
         """`training` must be complete."""
         assert training.steps is not None and training.batch_size and training.learning_rate and training.loss
         self.steps, self.batch_size, self.rate = training.steps, training.batch_size, training.learning_rate
+        self.loss: str = training.loss
         self.sampler, self.training, self.checkpoint = sampler, training, checkpoint
         self.device = sampler.windows.device
         self.state = State(network, self.device, training.seed)
         self.bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
         # Validation must not outweigh the training between two checks. A window with many tokens trains for dearer.
         between_checks = self.steps * self.batch_size * training.accumulate // CHECKS
-        self.held_out = sampler.validation(max(between_checks // (1 if sampler.tokens > 1 else 3), 256))
+        self.validation = Validation(sampler, max(between_checks // (1 if sampler.tokens > 1 else 3), 256), self.loss)
         self.movement = math.nan  # of the best weights' forecasts
         self.every = int(np.clip(self.steps // CHECKS, 10, MOST_STEPS_BETWEEN_CHECKS))
 
@@ -72,7 +72,7 @@ class Trainer:
             while step < self.steps and not self._out_of_patience():
                 step += 1
                 # Whichever runs out first, steps or time, drives the schedule, so a hurried fit still cools down.
-                spent = min((time.perf_counter() - begun) / max(budget - 2 * check_cost, 1e-9), 1)
+                spent = min((time.perf_counter() - begun) / max(budget - 3 * check_cost, 1e-9), 1)
                 done = max(step / self.steps, resumed_at + (1 - resumed_at) * spent)
                 rate = self.rate * schedule(done - 0.5 / self.steps, self.training.warmup)
                 measures = self._step(rate, follow=min(1, max(1 / (0.15 * step), 0.002)))
@@ -105,17 +105,13 @@ class Trainer:
         loss = torch.zeros_like(total)
         for part in parts:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-                raw = _outputs(state.network, part, leads)
-            share = self._loss(raw, part) / total
+                raw = outputs(state.network, part, leads)
+            share = summed_loss(raw, part, self.sampler.problem.levels, self.loss) / total
             share.backward()
             loss += share.detach()
         norm = torch.nn.utils.clip_grad_norm_(state.weights, self.training.clip, foreach=True)
         state.update(rate, self.training.weight_decay or 0.0, follow)
         return torch.stack([loss, norm])
-
-    def _loss(self, raw: Tensor, examples: Examples) -> Tensor:
-        losses = step_loss(raw, examples.actual, examples.unit, self.sampler.problem.levels, str(self.training.loss))
-        return (losses * examples.weight).sum()
 
     def _check(self, pending: list[tuple[Tensor, float, float]]) -> str:
         """Record the latest steps, validate, keep the weights if they are the best so far, and save."""
@@ -125,7 +121,9 @@ class Trainer:
         if not (finite := np.isfinite(loss) & np.isfinite(norm)).all():
             step = len(state.history) + int(finite.argmin()) + 1
             raise LongcastError(diverged(self.rate, f"the loss stopped being a number at step {step}"))
-        validation, movement = self._validate(state.average)
+        validation, movement = self.validation.score(state.average)
+        if validation == math.inf:
+            raise LongcastError(diverged(self.rate, "the validation loss stopped being a number"))
         if not validation >= np.nanmin(state.history[:, 1], initial=np.inf):  # with no validation, the latest
             state.keep_best()
             self.movement = movement
@@ -140,28 +138,3 @@ class Trainer:
         checks = self.state.history[:, 1]
         checks = checks[~np.isnan(checks)]
         return bool(len(checks) and len(checks) - 1 - checks.argmin() >= (self.training.patience or math.inf))
-
-    @torch.no_grad()
-    def _validate(self, network: Network) -> tuple[float, float]:
-        """The held-out loss, and how much its forecasts move as a share of how much the truth does. NaN without any."""
-        sampler, sums = self.sampler, torch.zeros(4, dtype=torch.float64, device=self.device)
-        leads = torch.arange(1, sampler.horizon + 1, device=self.device)[None]
-        size = max(VALUES_AT_ONCE // sampler.shape.cost(sampler.windows.length, sampler.variables, sampler.horizon), 1)
-        for picks in self.held_out.split(size):
-            examples = sampler.examples(picks, leads, sampler.ends)
-            raw = _outputs(network, examples, leads)
-            both = torch.stack([raw[..., sampler.problem.median], examples.actual]) * examples.unit
-            both = both.masked_fill(examples.weight == 0, torch.nan)
-            moves = (both - both.nanmean(-1, keepdim=True)).abs().flatten(1).nansum(1)
-            sums += torch.stack([self._loss(raw, examples), examples.weight.sum(), *moves])
-        loss, movement = (sums[::2] / sums[1::2]).tolist()
-        if sums[1] > 0 and not math.isfinite(loss):
-            raise LongcastError(diverged(self.rate, "the validation loss stopped being a number"))
-        return loss, movement
-
-
-def _outputs(network: Network, examples: Examples, leads: Tensor) -> Tensor:
-    """`[B, N, T, S, Q]`. A network that is not causal has one token: its whole window."""
-    if isinstance(network, DenseNetwork):
-        return network.dense(examples.batch, leads)
-    return network(examples.batch).transpose(1, 2)[:, :, None]

@@ -1,0 +1,64 @@
+"""Scoring a network on the held-out end of the data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longcast.data.windows import VALUES_AT_ONCE
+from longcast.networks.base import DenseNetwork, Network
+from longcast.training.losses import step_loss
+from longcast.training.sampling import Examples, Sampler
+
+WIDENINGS = np.geomspace(1, 2.5, 16).tolist()
+
+
+def outputs(network: Network, examples: Examples, leads: Tensor) -> Tensor:
+    """`[B, N, T, S, Q]`. A network that is not causal has one token: its whole window."""
+    if isinstance(network, DenseNetwork):
+        return network.dense(examples.batch, leads)
+    return network(examples.batch).transpose(1, 2)[:, :, None]
+
+
+def summed_loss(raw: Tensor, examples: Examples, levels: tuple[float, ...], kind: str, widening: float = 1.0) -> Tensor:
+    return (step_loss(raw, examples.actual, examples.unit, levels, kind, widening) * examples.weight).sum()
+
+
+class Validation:
+    def __init__(self, sampler: Sampler, most_windows: int, loss: str) -> None:
+        self.sampler, self.picks, self.loss = sampler, sampler.validation(most_windows), loss
+        self.levels = sampler.problem.levels
+
+    def score(self, network: Network) -> tuple[float, float]:
+        """The loss, and how much the forecasts move as a share of how much the truth does. NaN with no data."""
+        sums = torch.zeros(4, dtype=torch.float64, device=self.sampler.windows.device)
+        for raw, examples in self._forecasts(network):
+            both = torch.stack([raw[..., self.sampler.problem.median], examples.actual]) * examples.unit
+            both = both.masked_fill(examples.weight == 0, torch.nan)
+            moves = (both - both.nanmean(-1, keepdim=True)).abs().flatten(1).nansum(1)
+            loss = summed_loss(raw, examples, self.levels, self.loss).nan_to_num(torch.inf, torch.inf)
+            sums += torch.stack([loss, examples.weight.sum(), *moves])
+        loss, movement = (sums[::2] / sums[1::2]).tolist()
+        return loss, movement
+
+    def widening(self, network: Network) -> float:
+        """The factor on every interval that gives the lowest held-out quantile loss.
+
+        A network sizes its intervals to its training errors, which are smaller than those it will make. The factor
+        is drawn towards 1 where the held-out data holds few separate horizons.
+        """
+        losses = np.zeros(len(WIDENINGS))
+        for raw, examples in self._forecasts(network):
+            losses += [summed_loss(raw, examples, self.levels, "quantile", factor).item() for factor in WIDENINGS]
+        horizons = (self.sampler.ends - self.sampler.train_ends).sum().item() / self.sampler.horizon
+        return float(WIDENINGS[losses.argmin()] ** (horizons / (horizons + 2)))
+
+    @torch.no_grad()
+    def _forecasts(self, network: Network) -> Iterator[tuple[Tensor, Examples]]:
+        sampler = self.sampler
+        leads = torch.arange(1, sampler.horizon + 1, device=sampler.windows.device)[None]
+        size = max(VALUES_AT_ONCE // sampler.shape.cost(sampler.windows.length, sampler.variables, sampler.horizon), 1)
+        for picks in self.picks.split(size):
+            examples = sampler.examples(picks, leads, sampler.ends)
+            yield outputs(network, examples, leads), examples
