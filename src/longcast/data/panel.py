@@ -48,6 +48,13 @@ class Panel:
             **arrays,
         )
 
+    def after(self, origins: "Origins", horizon: int, column: np.ndarray | None = None) -> np.ndarray:
+        """`[origin, step ahead, target]`: the targets, or another `[row, 1]` column, and NaN past a series' end."""
+        steps = origins.step[:, None] + np.arange(1, horizon + 1)
+        rows = self.offsets[origins.series, None] + steps
+        values = (self.targets if column is None else column).take(rows, axis=0, mode="clip")
+        return np.where((steps < self.ends[origins.series, None])[..., None], values, np.nan)
+
     def latest(self, series: int, step: int, target: int) -> float:
         """The last reading up to this step, which stands in for a window that has none."""
         earlier = self.history(series, step + 1)[:, target]
@@ -64,6 +71,14 @@ class Origins(NamedTuple):
 
     series: np.ndarray
     step: np.ndarray
+
+    @classmethod
+    def among(cls, first: np.ndarray, counts: np.ndarray, most: int) -> Self:
+        """Up to `most` of the `counts` steps of each series that start at `first`. In order, and always the same."""
+        total = np.cumsum(counts)
+        drawn = np.sort(np.random.default_rng(0).choice(total[-1], min(most, total[-1]), replace=False))
+        series = np.searchsorted(total, drawn, side="right")
+        return cls(series, (first + counts - total)[series] + drawn)
 
     def take(self, which: slice | list[int] | np.ndarray) -> "Origins":
         return Origins(self.series[which], self.step[which])

@@ -11,10 +11,7 @@ def sample_origins(panel: Panel, horizon: int, count: int, share: float) -> Orig
     """Up to `count` origins in the last `share` of the series, each with some truth after it. Always the same ones."""
     last = np.maximum(panel.ends - 1 - horizon, np.minimum(panel.ends - 2, (panel.ends - 1) // 2))
     choices = np.clip((share * panel.ends).astype(int), 1, None).clip(max=np.maximum(last + 1, 0))
-    total = np.cumsum(choices)
-    drawn = np.sort(np.random.default_rng(0).choice(total[-1], min(count, total[-1]), replace=False))
-    series = np.searchsorted(total, drawn, side="right")
-    return Origins(series, last[series] + 1 - (total[series] - drawn))
+    return Origins.among(last + 1 - choices, choices, count)
 
 
 def spaced_origins(panel: Panel, series: np.ndarray, lookback: int, season: int, count: int) -> Origins:

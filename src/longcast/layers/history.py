@@ -40,6 +40,15 @@ def seasonal_mean(x: Tensor, season: int) -> Tensor:
     return _mean(seasons.nan_to_num().cumsum(0), present(seasons).cumsum(0)).flatten(0, 1)[: len(x)]
 
 
+def filled(x: Tensor, season: int) -> Tensor:
+    """With each gap filled by the usual value at that point of the season, or else the latest reading, or else 0."""
+    if not x.isnan().any():
+        return x
+    if season > 1:
+        x = torch.where(x.isnan(), seasonal_mean(x, season), x)
+    return carried_forward(x).nan_to_num()
+
+
 def pick(x: Tensor, steps: Tensor, before: float = torch.nan) -> Tensor:
     """`[*steps.shape, ...]`: the values at these steps, and `before` at steps before the first."""
     padded = torch.cat([torch.full_like(x[:1], before), x])

@@ -5,6 +5,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+MOST_FLAGS = 32
+
+
+def as_flags(inputs: Tensor, slots: Sequence[int], most: int = MOST_FLAGS) -> Tensor:
+    """For a regression, in float64: numbers as they are, and a category as a flag for each of its commonest values."""
+    columns = [
+        column if not count else (column == torch.arange(1, min(count, most))) + column * 0
+        for column, count in zip(inputs.split(1, -1), slots, strict=False)
+    ]
+    return torch.cat([inputs[..., :0], *columns], -1).double()
+
 
 def squash(x: Tensor, knee: float = 4.0) -> Tensor:
     """Linear up to the knee and logarithmic past it, so that one wild reading cannot swamp a layer."""

@@ -22,7 +22,7 @@ def offsets(raw: Tensor, levels: Sequence[float]) -> Tensor:
     return torch.cat([below, above], -1)
 
 
-def ordered(raw: Tensor, levels: Sequence[float], widening: float = 1.0) -> Tensor:
+def ordered(raw: Tensor, levels: Sequence[float]) -> Tensor:
     """A network's `[..., Q]` outputs as quantiles."""
     raw = raw.float()
-    return raw[..., levels.index(0.5), None] + widening * offsets(raw, levels)
+    return raw[..., levels.index(0.5), None] + offsets(raw, levels)

@@ -34,12 +34,11 @@ class StepHead(nn.Module):
         self.calendar = CalendarChannels(problem)
         self.count = terms.target_terms + known * terms.known_terms + observed * terms.observed_terms
         gaps = 1 + len(terms.seasons)
-        hidden = width
-        self.from_step = nn.Linear(self.count + gaps + self.calendar.size + LEAD_FEATURES, hidden, bias=False)
-        self.from_token = nn.Linear(width + terms.noise_terms, hidden)
-        self.mix = nn.Linear(hidden, hidden)
-        self.weigh = nn.Linear(hidden, self.count)
-        self.quantiles = nn.Linear(hidden, len(problem.levels))
+        self.from_step = nn.Linear(self.count + gaps + self.calendar.size + LEAD_FEATURES, width, bias=False)
+        self.from_token = nn.Linear(width + terms.noise_terms, width)
+        self.mix = nn.Linear(width, width)
+        self.weigh = nn.Linear(width, self.count)
+        self.quantiles = nn.Linear(width, len(problem.levels))
         self.direct = nn.Embedding(horizon, width)  # Timer-XL's linear head, for patterns that no season explains
         self.token_dropout = Dropout(1 - (1 - dropout) ** 2, whole_rows=True)  # the terms must work alone too
         with torch.no_grad():
@@ -62,29 +61,21 @@ class StepHead(nn.Module):
         hidden = hidden + F.silu(_columns(self.mix, hidden))
 
         centre = 0.1 * (_columns(self.weigh, hidden) * features[: self.count]).sum(0).view(shape)
-        if 0.3:
-            centre = centre + 0.3 * torch.einsum("bntd,tsd->tsnb", tokens, self.direct(leads - 1))
+        centre = centre + 0.3 * torch.einsum("bntd,tsd->tsnb", tokens, self.direct(leads - 1))
         raw = _columns(self.quantiles, hidden).float().view(-1, *shape)
         raw[self.median] += centre
         return raw.permute(4, 3, 1, 2, 0)
 
     def _features(self, batch: Batch, ends: Tensor, leads: Tensor) -> tuple[Tensor, Tensor]:
         """`[F, T, S, N, B]` with the terms first, in each token's units; and `[B, N, T, F]` on the noise."""
-        past, level, spread = (x.permute(2, 1, 0).contiguous() for x in (batch.past, batch.level, batch.spread))
-        level, spread = level[-len(leads) :, None], spread[-len(leads) :, None]
-        pieces = [term / spread for term in self.terms.of_target(past, level, ends, leads)]
-        for look_up, inputs in ((self.terms.of_known, batch.known), (self.terms.of_observed, batch.observed)):
-            if inputs.shape[-1]:
-                terms = look_up(inputs.permute(1, 2, 0).contiguous(), ends, leads)
-                pieces += [channel[..., None, :] for channel in terms.unbind(3)]
-        pieces.append(self.terms.of_gaps(past, ends, leads))
+        pieces, noise = self.terms.of_batch(batch, ends, leads)
         pieces.append(self.calendar(batch.calendar[:, ends + leads].permute(3, 1, 2, 0))[..., None, :])
         share = leads / self.horizon
         lead = [share, (math.pi * share).cos(), leads.log() / 3, 1 / leads, (-leads / 4).exp(), (-leads / 16).exp()]
         pieces.append(torch.stack(lead)[..., None, None])
-        features = torch.cat([piece.nan_to_num().expand(-1, *leads.shape, *past.shape[1:]) for piece in pieces])
+        features = torch.cat([piece.nan_to_num().expand(-1, *leads.shape, *noise.shape[3:]) for piece in pieces])
 
-        noise = (self.terms.of_noise(past, ends) / spread).nan_to_num_(0.5).add_(0.003).log_() / 2 + 0.5
+        noise = noise.nan_to_num_(0.5).add_(0.003).log_() / 2 + 0.5
         return features, noise[:, :, 0].permute(3, 2, 1, 0)
 
 

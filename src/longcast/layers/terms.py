@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from longcast.data.problem import Problem
+from longcast.data.scaling import Batch
 from longcast.layers.history import carried_forward, delayed, pick, present, seasonal_mean, trailing_means
 
 
@@ -30,6 +31,17 @@ class Terms:
         self.known_terms = 5 + 2 * len(self.seasons)
         self.observed_terms = 4
         self.noise_terms = 2 * (1 + len(self.seasons))
+
+    def of_batch(self, batch: Batch, ends: Tensor, leads: Tensor) -> tuple[list[Tensor], Tensor]:
+        """In each token's units: `[F, T, S or 1, N or 1, B]` pieces, of which the gaps are last; and the noise."""
+        past, level, spread = (x.permute(2, 1, 0).contiguous() for x in (batch.past, batch.level, batch.spread))
+        level, spread = level[-len(leads) :, None], spread[-len(leads) :, None]
+        pieces = [term / spread for term in self.of_target(past, level, ends, leads)]
+        for look_up, inputs in ((self.of_known, batch.known), (self.of_observed, batch.observed)):
+            if inputs.shape[-1]:
+                terms = look_up(inputs.permute(1, 2, 0).contiguous(), ends, leads)
+                pieces += [channel[..., None, :] for channel in terms.unbind(3)]
+        return [*pieces, self.of_gaps(past, ends, leads)], self.of_noise(past, ends) / spread
 
     def of_target(self, past: Tensor, level: Tensor, ends: Tensor, leads: Tensor) -> list[Tensor]:
         """`[F, T, S or 1, N, B]` pieces, from `past` as `[L, N, B]`. Each is a difference, so zero is neutral."""

@@ -3,9 +3,8 @@
 Axes: O origins, B windows, H steps ahead, N targets, Q quantile levels.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -18,12 +17,15 @@ from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.windows import VALUES_AT_ONCE, Shape, Window, Windows
 from longcast.networks.base import Internals
+from longcast.predictors.calibration import calibrate, calibrated
+from longcast.predictors.trial import Trial
 from longcast.settings import ModelConfig
 from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY
 
 Config = TypeVar("Config", bound=ModelConfig)
+TRIAL_WINDOWS, TRIAL_VALUES = 2048, 2**17
 
 
 @dataclass(frozen=True)
@@ -32,30 +34,52 @@ class Outcome:
 
     history: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=HISTORY, dtype=float))
     findings: list[Finding] = field(default_factory=list)
+    choice: str = ""  # for a model that chooses among others: what it chose, and why
 
     @property
     def by_step(self) -> pd.DataFrame:
         return self.history.set_axis(pd.RangeIndex(1, len(self.history) + 1, name="step")).reset_index()
 
 
-class Predictor(ABC, Generic[Config]):
+class Predictor(Generic[Config]):
     shape: Shape
     device = torch.device("cpu")
 
     def __init__(self, config: Config, problem: Problem) -> None:
         self.config, self.problem = config, problem
+        self.factors: np.ndarray | None = None  # [H, N, Q] from calibration
 
     @property
     def steps_needed(self) -> int:
         """How long the longest training series must be."""
         return 1
 
+    @property
+    def affordable_windows(self) -> int:
+        """How many windows to forecast when the aim is only to measure the model."""
+        return int(np.clip(TRIAL_VALUES // (self.problem.horizon * self.problem.targets), 32, TRIAL_WINDOWS))
+
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
-        """Learn from each series' first `train_ends` steps, and validate on the rest."""
+        """Learn from each series' first `train_ends` steps, and validate and calibrate on the rest."""
+        outcome = self.learn(panel, train_ends, training, started)
+        if not training.calibrate:
+            return outcome
+        trial = Trial.of(panel, train_ends, self.problem, self.affordable_windows)
+        self.factors, findings = calibrate(trial, self.uncalibrated(panel, trial.origins, self.problem.horizon))
+        return replace(outcome, findings=outcome.findings + findings)
+
+    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         return Outcome()
+
+    def catch_up(self, panel: Panel, training: Training, started: float) -> None:
+        """Learn from the held-out data too, once it has served its purpose."""
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         """`[O, H, N, Q]` in the user's units, in order along Q."""
+        quantiles = self.uncalibrated(panel, origins, horizon)
+        return quantiles if self.factors is None else calibrated(quantiles, self.factors, self.problem.median)
+
+    def uncalibrated(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         quantiles = np.empty((len(origins.series), horizon, self.problem.targets, len(self.problem.levels)))
         done = 0
         with torch.inference_mode():
@@ -78,12 +102,21 @@ class Predictor(ABC, Generic[Config]):
         """How many steps ahead a window must hold."""
         return horizon
 
-    @abstractmethod
     def forecast(self, window: Window, horizon: int) -> Tensor:
-        """`[B, H, N, Q]` in the user's units."""
+        """`[B, H, N, Q]` in the user's units. A predictor gives this, or `uncalibrated` itself."""
+        raise NotImplementedError
 
     def state(self) -> Arrays:
-        return {}
+        """All that was learnt."""
+        return self.learnt() | ({} if self.factors is None else {"calibration": self.factors})
 
     def restore(self, state: Arrays, device: str) -> None:
         """Take back what `state` returned."""
+        self.factors = state.pop("calibration", None)
+        self.recall(state, device)
+
+    def learnt(self) -> Arrays:
+        return {}
+
+    def recall(self, learnt: Arrays, device: str) -> None:
+        """Take back what `learnt` returned."""

@@ -6,7 +6,7 @@ forecast from its own history and from the observed and static inputs.
 Axes: B windows, N targets, L steps of history, H steps ahead, F features, C input channels, Q quantile levels.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -20,7 +20,8 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch, normalise
 from longcast.data.windows import Shape, Window
-from longcast.layers.history import carried_forward, delayed, seasonal_mean
+from longcast.layers.history import delayed, filled
+from longcast.layers.inputs import MOST_FLAGS, as_flags
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import Outcome
 from longcast.predictors.ridge import Design, ridge
@@ -30,8 +31,8 @@ from longcast.training.sampling import Examples, Picks, Sampler
 from longcast.training.settings import Training
 
 PENALTIES = (1e-2, 1e-6, 1e-4, 1e-3, 1e-1, 1.0)  # the first stands when there is no validation data
-# The equations grow with the cube of the features, so older history is averaged and rare categories share a column.
-FINE_LAGS, COARSE_LAGS, OBSERVED_LAGS, MOST_CATEGORIES = 768, 256, 32, 32
+# The equations grow with the cube of the features, so older history is averaged.
+FINE_LAGS, COARSE_LAGS, OBSERVED_LAGS = 768, 256, 32
 MOST_WINDOWS, MOST_VALUES, VALUES_AT_ONCE = 32_768, 2**24, 2**20
 
 
@@ -54,7 +55,7 @@ class LinearPredictor(RollingPredictor[Linear]):
         self.shape = Shape(problem.horizon, block=lookback)
         self.season = min((season for season in problem.seasons if season < lookback), default=1)
 
-    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         problem = self.problem
         sampler = Sampler(panel, train_ends, problem, self.shape, self.device)
         # Full windows with every label where the series allows, so that all steps ahead share their equations.
@@ -84,12 +85,12 @@ class LinearPredictor(RollingPredictor[Linear]):
         median = (x.transpose(0, 1) @ self.weights).transpose(0, 1) + known_part
         return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median)
 
-    def state(self) -> Arrays:
+    def learnt(self) -> Arrays:
         return {name: getattr(self, name).numpy() for name in ("effects", "weights", "offsets")}
 
-    def restore(self, state: Arrays, device: str) -> None:
+    def recall(self, learnt: Arrays, device: str) -> None:
         self.effects, self.weights, self.offsets = (
-            torch.from_numpy(state[n]) for n in ("effects", "weights", "offsets")
+            torch.from_numpy(learnt[n]) for n in ("effects", "weights", "offsets")
         )
 
     def _features(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -98,17 +99,12 @@ class LinearPredictor(RollingPredictor[Linear]):
         known = self._known(batch)
         known = (known - known[:, :length].nanmean(1, keepdim=True).nan_to_num()).nan_to_num()
         explained = torch.einsum("btc,bnc->bnt", known, self.effects[batch.target])
-        rest = (batch.past - explained[..., :length]).permute(2, 0, 1)
-        if rest.isnan().any():
-            if self.season > 1:
-                rest = torch.where(rest.isnan(), seasonal_mean(rest, self.season), rest)
-            rest = carried_forward(rest).nan_to_num()
-        lags = rest.permute(1, 2, 0)
+        lags = filled((batch.past - explained[..., :length]).permute(2, 0, 1), self.season).permute(1, 2, 0)
         older = lags[..., :-FINE_LAGS]
         older = F.adaptive_avg_pool1d(older, COARSE_LAGS) if older.shape[-1] > COARSE_LAGS else older
 
-        observed = _channels(batch.observed[:, -OBSERVED_LAGS:], self.problem.observed).flatten(1)
-        static = _channels(batch.static, self.problem.static)
+        observed = as_flags(batch.observed[:, -OBSERVED_LAGS:], self.problem.observed).flatten(1)
+        static = as_flags(batch.static, self.problem.static)
         shared = torch.cat([observed, static, static.new_ones(len(static), 1)], -1).nan_to_num()
         x = torch.cat([older, lags[..., -FINE_LAGS:], shared[:, None].expand(-1, lags.shape[1], -1)], -1)
         return x, explained[..., length : length + self.problem.horizon]
@@ -116,12 +112,12 @@ class LinearPredictor(RollingPredictor[Linear]):
     def _known(self, batch: Batch) -> Tensor:
         """`[B, L + H, C]`: the known inputs, and the calendar's markers. Lags stand in for its cycles."""
         return torch.cat(
-            [_channels(batch.known, self.problem.known), batch.calendar[..., len(self.problem.cycles) :]], -1
+            [as_flags(batch.known, self.problem.known), batch.calendar[..., len(self.problem.cycles) :]], -1
         )
 
     def _examples(self, sampler: Sampler, picks: Picks, stops: Tensor) -> Iterator[Examples]:
         problem, leads = self.problem, torch.arange(1, self.problem.horizon + 1)[None]
-        channels = 1 + sum(min(max(slots, 1), MOST_CATEGORIES) for slots in problem.known + problem.observed)
+        channels = 1 + sum(min(max(slots, 1), MOST_FLAGS) for slots in problem.known + problem.observed)
         for part in picks.split(max(VALUES_AT_ONCE // ((problem.lookback + problem.horizon) * channels), 1)):
             yield sampler.examples(part, leads, stops)
 
@@ -129,7 +125,7 @@ class LinearPredictor(RollingPredictor[Linear]):
         """Regress changes on changes, a season apart: that leaves out the level, the trend and the season."""
         problem = self.problem
         markers = problem.calendar_columns - len(problem.cycles)
-        targets, size = problem.targets, markers + _channels(torch.zeros(len(problem.known)), problem.known).numel()
+        targets, size = problem.targets, markers + as_flags(torch.zeros(len(problem.known)), problem.known).numel()
         gram, moments = torch.zeros(targets, size, size).double(), torch.zeros(targets, size).double()
         for examples in self._examples(sampler, picks, sampler.train_ends) if size else ():
             batch = examples.batch
@@ -163,12 +159,3 @@ class LinearPredictor(RollingPredictor[Linear]):
 
 def _root_mean_square(errors: Tensor, weight: Tensor, dim: int | None = None) -> Tensor:
     return ((errors.square() * weight).sum(dim) / weight.sum(dim).clamp(min=1e-300)).sqrt()
-
-
-def _channels(inputs: Tensor, slots: Sequence[int]) -> Tensor:
-    """Numbers as they are, and a category as a flag for each of its commonest values."""
-    columns = [
-        column if not count else (column == torch.arange(1, min(count, MOST_CATEGORIES))) + column * 0
-        for column, count in zip(inputs.split(1, -1), slots, strict=False)
-    ]
-    return torch.cat([inputs[..., :0], *columns], -1).double()

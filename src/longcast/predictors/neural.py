@@ -25,31 +25,45 @@ from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 
 MOST_WEIGHTS = 250_000_000
+CATCH_UP_STEPS, CATCH_UP_RATE = 0.3, 0.4  # as shares of the first run's
 _BUILDING = threading.Lock()
 
 
 class NeuralPredictor(RollingPredictor[NetworkConfig]):
     network: Network
-    widening: float
+    suited: Training  # the settings of the fit, with the steps that it turned out to need
 
     def __init__(self, config: NetworkConfig, problem: Problem) -> None:
         super().__init__(config.resolved(problem), problem)
         self.shape = self.config.shape(problem)
 
-    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         self._build(training.seed, training.device)
         sampler = Sampler(panel, train_ends, self.problem, self.shape, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
         path = training.checkpoint
         checkpoint = Checkpoint(path, repr(self.config), sampler, training) if path else None
-        trainer = Trainer(self.network, sampler, training, checkpoint)
-        outcome = Outcome(*trainer.run(started))
-        self.widening = trainer.validation.widening(self.network)
-        return outcome
+        history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
+        checks = history["validation_loss"].dropna()
+        self.suited = training.replace(steps=int(checks.idxmin()) + 1 if len(checks) else 0)
+        return Outcome(history, findings)
+
+    def catch_up(self, panel: Panel, training: Training, started: float) -> None:
+        """A short, gentle second run. Nothing is left to validate on, so its length follows the first's best step."""
+        suited = self.suited
+        assert suited.steps is not None and suited.learning_rate
+        gentle = suited.replace(
+            steps=int(CATCH_UP_STEPS * suited.steps),
+            learning_rate=CATCH_UP_RATE * suited.learning_rate,
+            time_limit=training.time_limit,
+            seed=(suited.seed + 1000) % 2**63,
+        )
+        sampler = Sampler(panel, panel.ends, self.problem, self.shape, self.device)
+        Trainer(self.network, sampler, gentle, None).run(started)
 
     def one_pass(self, window: Window) -> Tensor:
         batch, scale = normalise(window, self.problem, self.shape)
-        return scale.restore(ordered(self.network(batch), self.problem.levels, self.widening), self.problem.median)
+        return scale.restore(ordered(self.network(batch), self.problem.levels), self.problem.median)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
         for window in self.windows(panel, origins, self.shape.horizon):
@@ -59,14 +73,12 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
                 return
             yield internals
 
-    def state(self) -> Arrays:
-        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
-        return weights | {"widening": np.array([self.widening])}
+    def learnt(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
 
-    def restore(self, state: Arrays, device: str) -> None:
-        self.widening = state.pop("widening").item()
-        self._build(0, device, most_weights=sum(array.size for array in state.values()))
-        self.network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+    def recall(self, learnt: Arrays, device: str) -> None:
+        self._build(0, device, most_weights=sum(array.size for array in learnt.values()))
+        self.network.load_state_dict({name: torch.from_numpy(array) for name, array in learnt.items()})
 
     def _build(self, seed: int, device: str, most_weights: int = MOST_WEIGHTS) -> None:
         self.device, thread, count = pick_device(device), threading.get_ident(), 0

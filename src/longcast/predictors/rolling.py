@@ -3,7 +3,7 @@
 Axes: B windows, H steps ahead, N targets, Q quantile levels.
 """
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from longcast.data.windows import Window
 from longcast.predictors.base import Config, Predictor
 
 
-class RollingPredictor(Predictor[Config]):
+class RollingPredictor(Predictor[Config], ABC):
     """A predictor that has learnt a fixed number of steps."""
 
     @property

@@ -18,7 +18,7 @@ class Checkpoint:
         panel = sampler.windows.panel
         names = ("offsets", "targets", "known", "observed", "static", "calendar", "weights")
         data = {name: getattr(panel, name) for name in names if getattr(panel, name) is not None}
-        settings = training.model_dump_json(exclude={"time_limit", "checkpoint", "progress", "device"})
+        settings = training.model_dump_json(exclude={"time_limit", "calibrate", "checkpoint", "progress", "device"})
         self.fit = digest(f"{model}{sampler.problem!r}{settings}{sampler.windows.device.type}", data)
 
     def resume(self, state: State) -> None:

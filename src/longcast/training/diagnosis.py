@@ -9,7 +9,7 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Literal["divergence", "plateau", "overfitting", "constant forecast"]
+    kind: Literal["divergence", "plateau", "overfitting", "constant forecast", "few errors"]
     message: str
 
     def __str__(self) -> str:

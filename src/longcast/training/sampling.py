@@ -13,7 +13,7 @@ from torch import Tensor
 from longcast.data.encoding import UNKNOWN
 from longcast.data.panel import Panel, spread_out
 from longcast.data.problem import Problem, moments
-from longcast.data.scaling import Batch, normalise
+from longcast.data.scaling import Batch, Scale, normalise
 from longcast.data.windows import Shape, Window, Windows
 
 LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all
@@ -38,6 +38,7 @@ class Picks(NamedTuple):
 @dataclass(frozen=True)
 class Examples:
     batch: Batch
+    scale: Scale
     actual: Tensor  # [B, N, T, S] in each token's units
     weight: Tensor  # [B, N, T, S] zero where there is no label
     unit: Tensor  # [B, N, T, 1] from a token's units to its series', so that a quiet window cannot magnify errors
@@ -134,7 +135,8 @@ class Sampler:
         if tokens > 1:
             weight = weight * (torch.arange(1, tokens + 1, device=step.device)[:, None] / tokens) ** 0.5
         unit = (deviation / self.units[series[:, None], target][..., None, None]).clamp_(max=100).float()
-        return Examples(batch, ((actual - centre) / deviation).nan_to_num_().clamp_(-1e4, 1e4).float(), weight, unit)
+        actual = ((actual - centre) / deviation).nan_to_num_().clamp_(-1e4, 1e4).float()
+        return Examples(batch, scale, actual, weight, unit)
 
     def _forget(self, window: Window, role: str, generator: torch.Generator) -> Tensor:
         """Now and then hide a category, so that the code for unknown ones is trained too."""

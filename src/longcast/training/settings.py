@@ -23,6 +23,7 @@ class Training(Settings):
     clip: Annotated[float, Field(gt=0)] = 1.0
     validation: Annotated[int, Field(ge=0)] | str | datetime | date | None = None
     patience: Annotated[int, Field(ge=1)] | None = None
+    calibrate: bool = True
     checkpoint: Path | None = None
     device: str = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,8 +9,6 @@ from longcast.data.windows import VALUES_AT_ONCE
 from longcast.networks.base import DenseNetwork, Network
 from longcast.training.losses import step_loss
 from longcast.training.sampling import Examples, Sampler
-
-WIDENINGS = np.geomspace(1, 2.5, 16).tolist()
 
 
 def outputs(network: Network, examples: Examples, leads: Tensor) -> Tensor:
@@ -21,8 +18,8 @@ def outputs(network: Network, examples: Examples, leads: Tensor) -> Tensor:
     return network(examples.batch).transpose(1, 2)[:, :, None]
 
 
-def summed_loss(raw: Tensor, examples: Examples, levels: tuple[float, ...], kind: str, widening: float = 1.0) -> Tensor:
-    return (step_loss(raw, examples.actual, examples.unit, levels, kind, widening) * examples.weight).sum()
+def summed_loss(raw: Tensor, examples: Examples, levels: tuple[float, ...], kind: str) -> Tensor:
+    return (step_loss(raw, examples.actual, examples.unit, levels, kind) * examples.weight).sum()
 
 
 class Validation:
@@ -41,18 +38,6 @@ class Validation:
             sums += torch.stack([loss, examples.weight.sum(), *moves])
         loss, movement = (sums[::2] / sums[1::2]).tolist()
         return loss, movement
-
-    def widening(self, network: Network) -> float:
-        """The factor on every interval that gives the lowest held-out quantile loss.
-
-        A network sizes its intervals to its training errors, which are smaller than those it will make. The factor
-        is drawn towards 1 where the held-out data holds few separate horizons.
-        """
-        losses = np.zeros(len(WIDENINGS))
-        for raw, examples in self._forecasts(network):
-            losses += [summed_loss(raw, examples, self.levels, "quantile", factor).item() for factor in WIDENINGS]
-        horizons = (self.sampler.ends - self.sampler.train_ends).sum().item() / self.sampler.horizon
-        return float(WIDENINGS[losses.argmin()] ** (horizons / (horizons + 2)))
 
     @torch.no_grad()
     def _forecasts(self, network: Network) -> Iterator[tuple[Tensor, Examples]]:

@@ -1,0 +1,81 @@
+"""Split conformal calibration: the factor on each quantile's distance from the median that held-out errors ask for.
+
+An error's score is the factor at which a quantile would just have reached it. Levels such as 0.1 and 0.9 pool their
+scores and share a factor, because which way a short stretch happened to err says little of the next.
+
+Axes: O origins, H steps ahead, N targets, Q quantile levels, E ends of an interval.
+"""
+
+import math
+
+import numpy as np
+
+from longcast.predictors.trial import Trial
+from longcast.training.diagnosis import Finding
+
+HORIZONS_PER_GROUP = 30  # of held-out data, for each group of steps that gets a factor of its own
+PINNED = 0.05  # a quantile this near its median, against the rest of its forecast, sits on a bound or a tie
+NARROWEST, WIDEST = 0.1, 100.0
+
+
+def calibrate(trial: Trial, forecast: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+    """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level."""
+    median, tails = trial.levels.index(0.5), np.round([min(level, 1 - level) for level in trial.levels], 6)
+    factors, findings, errors = np.ones(forecast.shape[1:]), [], np.count_nonzero(~np.isnan(trial.actual))
+    centre, inner = np.maximum(forecast[..., median, None], trial.floor[:, None]), np.ones(forecast.shape[1:3])
+    for tail in np.unique(tails[tails < 0.5])[::-1] if errors else ():
+        ends = forecast[..., tails == tail]
+        if errors >= (needed := math.ceil(1 / (tail * ends.shape[-1]) - 1 - 1e-9)):
+            room = ends - centre
+            free = (np.abs(room) > PINNED * np.abs(room).mean((1, 3), keepdims=True)) & (ends > trial.floor[:, None])
+            inner = _factors((trial.actual[..., None] - centre) / np.where(free, room, np.nan), tail, trial.horizons)
+        elif not findings:
+            findings.append(_too_few(errors, needed, tail))
+        factors[..., tails == tail] = inner[..., None]
+    return factors, findings
+
+
+def calibrated(forecast: np.ndarray, factors: np.ndarray, median: int) -> np.ndarray:
+    """`[O, H, N, Q]`, changed in place and still in order. Steps past the calibrated ones take the last factor."""
+    factors = factors.take(np.arange(forecast.shape[1]), axis=0, mode="clip")
+    centre = forecast[..., median]
+    for levels, further in ((range(median + 1, forecast.shape[-1]), np.maximum), (range(median)[::-1], np.minimum)):
+        inner = centre
+        for level in levels:
+            own = forecast[..., level]
+            inner = further(centre + (own - centre) * factors[..., level], inner, out=own)
+    return forecast
+
+
+def _factors(scores: np.ndarray, tail: float, horizons: float) -> np.ndarray:
+    """`[H, N]` from `[O, H, N, E]`: by groups of steps over all targets, and then by target over all steps."""
+    _, steps, targets, ends = scores.shape
+    groups = int(np.clip(horizons // HORIZONS_PER_GROUP, 1, steps))
+    # Errors change fastest over the first steps, so those get the smallest groups.
+    edges = np.unique((np.arange(groups + 1) + (steps - groups) * np.linspace(0, 1, groups + 1) ** 2).round())
+    parts = np.split(scores, edges[1:-1].astype(int), axis=1)
+    by_group = [_conformal(part.reshape(1, -1), tail, ends, horizons)[0] for part in parts]
+    by_step = np.interp(np.arange(steps), (edges[:-1] + edges[1:] - 1) / 2, by_group)[:, None]
+    if targets == 1:
+        return by_step
+    rest = (scores / by_step[..., None]).swapaxes(0, 2).reshape(targets, -1)
+    return by_step * _conformal(rest, tail, ends, horizons / 4)
+
+
+def _conformal(scores: np.ndarray, tail: float, ends: int, horizons: float) -> np.ndarray:
+    """For each row, the score of finite-sample rank. It is drawn towards 1 where the errors are of few horizons,
+    since the steps of one forecast err together; and more so if it narrows, which is the dearer mistake.
+    """
+    count = np.count_nonzero(~np.isnan(scores), axis=1)
+    from_top = np.floor((count + ends) * tail + 1e-9).astype(int)
+    ranked = np.sort(scores, axis=1)[np.arange(len(scores)), np.clip(count - from_top, 0, scores.shape[1] - 1)]
+    factor = np.where(from_top > 0, ranked, 1).clip(NARROWEST, WIDEST)
+    return factor ** (horizons / (horizons + np.where(factor > 1, 1, 6)))
+
+
+def _too_few(errors: int, needed: int, tail: float) -> Finding:
+    return Finding(
+        "few errors",
+        f"{errors} held-out errors are too few to calibrate the {100 * (1 - 2 * tail):.4g}% interval, which needs "
+        f"{needed}, so it may not hold. Add history, hold out more with validation=, or ask for a narrower interval.",
+    )

@@ -1,0 +1,56 @@
+"""The held-out forecasts on which intervals are calibrated and models are compared.
+
+Axes: O origins, H steps ahead, N targets, Q quantile levels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from longcast.data.bounds import never_negative
+from longcast.data.panel import Origins, Panel
+from longcast.data.problem import Problem, moments
+
+
+def pinball(actual: np.ndarray, values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """The quantile loss at each point, averaged over the levels, which are the last axis of `values`."""
+    misses = actual[..., None] - values
+    return np.maximum(misses * levels, misses * np.subtract(levels, 1)).mean(-1)
+
+
+@dataclass(frozen=True)
+class Trial:
+    origins: Origins
+    levels: tuple[float, ...]
+    actual: np.ndarray  # [O, H, N] NaN where there is no label, or its weight is zero
+    weight: np.ndarray  # [O, H, N] makes errors of all series and targets comparable; zero where there is no label
+    floor: np.ndarray  # [N] 0 for a target that was never negative
+    horizons: float  # how many forecasts would cover the same steps without overlap: the evidence that there is
+
+    @classmethod
+    def of(cls, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int) -> Self:
+        """Up to `most` origins whose targets all lie after the training data."""
+        first = np.maximum(train_ends, 1) - 1
+        held = np.maximum(panel.ends - 1 - first, 0)
+        # Where little is held out, forecasts that run past the end still say something of their first steps.
+        origins = Origins.among(first, np.maximum(held - problem.horizon + 1, (held + 1) // 2), most)
+        actual = panel.after(origins, problem.horizon)
+
+        # As in training, half the weight treats all series alike and half follows their size.
+        count, _, deviation = moments(panel, train_ends)
+        typical = np.where(problem.deviation, problem.deviation, 1)
+        deviation = np.maximum(np.where(deviation > 0, deviation, typical), 0.05 * typical)
+        size = (deviation * count).sum(0) / np.maximum(count.sum(0), 1) + 1e-300
+        weight = ~np.isnan(actual) * (0.5 / deviation + 0.5 / size)[origins.series, None]
+        if panel.weights is not None:
+            weight = weight * np.nan_to_num(panel.after(origins, problem.horizon, panel.weights[:, None]))
+        floor = np.where(never_negative(panel), 0, -np.inf)
+        horizons = min(held.sum() / problem.horizon, len(actual))
+        return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, floor, horizons)
+
+    def losses(self, forecast: np.ndarray) -> np.ndarray:
+        """`[O]`: the weighted quantile loss of `[O, H, N, Q]` forecasts."""
+        bounded = np.maximum(forecast, self.floor[:, None])
+        return np.nansum(pinball(self.actual, bounded, self.levels) * self.weight, axis=(1, 2))
