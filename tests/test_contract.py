@@ -14,9 +14,10 @@ from helpers import LEVELS, daily, forecast, forecaster, stores, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.predictors.registry import PREDICTORS
+from longcast.selection.models import CONFIGS
 
-MODELS = {config.name: config() for config in PREDICTORS} | {
+# Chronos-2 learns nothing from a fit, and its weights are not at hand: test_pretrained.py holds it to its own oracle.
+MODELS = {name: config() for name, config in CONFIGS.items() if name != "chronos-2"} | {
     "timer-xl-published": lc.TimerXL.published(width=32, heads=2, patch=7)
 }
 # The published rate is for thousands of steps.
@@ -152,7 +153,7 @@ class TestNewAndShortSeries:
         assert (result["q0.9"] > result["q0.1"]).all()
 
     def test_too_little_data_states_both_lengths(self, model):
-        if isinstance(model, lc.Naive):
+        if isinstance(model, lc.Naive | lc.Auto):
             assert len(forecast(model, daily(wave(5)))) == 7
             return
         with pytest.raises(lc.LongcastError, match=r"at least 8 steps.*longest has 5"):
@@ -216,7 +217,7 @@ class TestInputsAreUsedOrRefused:
 
 
 class TestLeakage:
-    @pytest.mark.parametrize("fit_on", ["history", "everything"])
+    @pytest.mark.parametrize("fit_on", ["history", "everything", "each fold"])
     def test_data_after_a_cutoff_cannot_reach_its_fold(self, model, fit_on):
         table = with_inputs(stores(A=wave(), B=wave(seed=1)))
         cutoff = table.date.max() - pd.Timedelta(days=21)
@@ -225,10 +226,10 @@ class TestLeakage:
 
         def first_fold(data):
             fitted = forecaster(model, id="store", **supported(model, **ALL_INPUTS))
-            backtest = fitted.fit(data if fit_on == "everything" else data[data.date <= cutoff]).backtest(
-                data, windows=3
-            )
-            assert backtest.refitted == (fit_on == "everything")
+            if fit_on != "each fold":
+                fitted.fit(data if fit_on == "everything" else data[data.date <= cutoff])
+            backtest = fitted.backtest(data, windows=3, refit=fit_on == "each fold")
+            assert backtest.refitted == (fit_on != "history")
             return backtest.to_pandas().query("cutoff == @cutoff").drop(columns="actual")
 
         clean = first_fold(table)
@@ -238,6 +239,8 @@ class TestLeakage:
     def test_validation_targets_are_never_trained_on(self, model):
         table = daily(wave())
         changed = table.assign(y=table.y + 3 * (table.index >= 200))
+        if isinstance(model, lc.Auto):
+            return  # it does, in the end; test_auto.py checks that no score rests on that
         model = model.replace(penalty=0.01) if isinstance(model, lc.Linear) else model
         first, second = (forecaster(model, steps=1, training={"validation": 40}).fit(t) for t in (table, changed))
         assert first.predict(table).to_pandas().forecast.equals(second.predict(table).to_pandas().forecast)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from longcast.errors import LongcastError as LongcastError
     from longcast.errors import LongcastWarning as LongcastWarning
     from longcast.evaluation.backtest import Backtest as Backtest
+    from longcast.evaluation.comparison import compare as compare
     from longcast.examples import example as example
     from longcast.explain.explanation import Explanation as Explanation
     from longcast.forecast import Forecast as Forecast
@@ -18,16 +19,20 @@ if TYPE_CHECKING:
     from longcast.inspection import inspect as inspect
     from longcast.networks.tft import TFT as TFT
     from longcast.networks.timer_xl import TimerXL as TimerXL
+    from longcast.predictors.chronos import Chronos2 as Chronos2
     from longcast.predictors.linear import Linear as Linear
     from longcast.predictors.naive import Naive as Naive
     from longcast.predictors.naive import SeasonalNaive as SeasonalNaive
+    from longcast.selection.auto import Auto as Auto
     from longcast.tables import read as read
     from longcast.training.settings import Training as Training
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Auto": "selection.auto",
     "Backtest": "evaluation.backtest",
+    "Chronos2": "predictors.chronos",
     "Explanation": "explain.explanation",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
@@ -39,6 +44,7 @@ _HOMES = {
     "TFT": "networks.tft",
     "TimerXL": "networks.timer_xl",
     "Training": "training.settings",
+    "compare": "evaluation.comparison",
     "example": "examples",
     "inspect": "inspection",
     "load": "forecaster",

@@ -20,9 +20,10 @@ from longcast.errors import LongcastError
 from longcast.forecast import Forecast
 from longcast.networks.base import Internals
 from longcast.predictors.base import Outcome, Predictor
-from longcast.predictors.registry import make_predictor
 from longcast.request import Request
+from longcast.selection.models import make_predictor
 from longcast.settings import ModelConfig
+from longcast.training.progress import announce
 
 log = logging.getLogger("longcast")
 
@@ -67,10 +68,10 @@ class Fitted:
             lengths,
             horizon=request.horizon,
             quantiles=request.quantiles,
-            lookback=request.lookback or model.reach,
+            lookback=request.lookback,
             seasons=request.season,
             centre=request.centre,
-        )
+        ).reaching(model.reach)
         predictor, held = make_predictor(model, problem), int((panel.ends - lengths)[lengths.argmax()])
         if lengths.max() < predictor.steps_needed:
             raise LongcastError(
@@ -80,16 +81,22 @@ class Fitted:
             )
         if check:
             check(schema)
-        log.info(
-            "Fitting %s with lookback %d; the last %d steps validate.", model.name, predictor.problem.lookback, held
-        )
+        log.info("Fitting %s; the last %d steps validate.", model.name, held)
         outcome = predictor.fit(panel, lengths, request.training, started)
+        announce(outcome.choice, request.training.progress)
+        log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
         until = (timeline.instants(np.arange(len(ends)), end - 1) for end in (split, ends))
         return cls(model, request, schema, predictor, tuple(never_negative(panel)), outcome, timeline.hashes(), *until)
 
     @property
     def problem(self) -> Problem:
         return self.predictor.problem
+
+    @property
+    def validated(self) -> Self:
+        """This fit without whatever trained on the validation data, so that it can be scored there."""
+        predictor = self.predictor.validated
+        return self if predictor is self.predictor else replace(self, predictor=predictor)
 
     def has_read(self, timeline: Timeline, origins: Origins, *, validation: bool = True) -> np.ndarray:
         """`[origin]`: whether the fit read a later target of that series, in training or also in `validation`."""
@@ -113,7 +120,7 @@ class Fitted:
         return Forecast(panel, origins, values, targets, self.problem.levels, self.request.quantiles)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
-        return self.predictor.internals(_transformed(panel, self.request), origins)
+        return self.predictor.explained.internals(_transformed(panel, self.request), origins)
 
 
 def _transformed(panel: Panel, request: Request) -> Panel:

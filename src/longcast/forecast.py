@@ -50,13 +50,7 @@ class Forecast:
         """Draw the `series` largest series with their bands and `history` steps of the past, and save to `path`."""
         from longcast.report.pictures import forecast_figure
 
-        if series < 1 or (history or 0) < 0:
-            raise LongcastError("Give series= as 1 or more, and history= as 0 or more.")
-        shown = np.sort(self.by_size[: -(-series // len(self.targets))])
-        charts = [
-            self.chart(number, target, history) for number in shown for target in range(len(self.targets))[:series]
-        ]
-        return forecast_figure(charts[:series]).saved(path)
+        return forecast_figure(self._charts(series, history)).saved(path)
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page: the data, the forecasts, their accuracy and their explanation."""
@@ -67,6 +61,11 @@ class Forecast:
     def median(self) -> np.ndarray:
         """`[origin, step ahead, target]`."""
         return self.values[..., self.levels.index(0.5)]
+
+    @property
+    def nominal(self) -> float | None:
+        """The share of values that the widest interval should hold."""
+        return self.quantiles[-1] - self.quantiles[0] if len(self.quantiles) > 1 else None
 
     @property
     def by_size(self) -> np.ndarray:
@@ -101,6 +100,12 @@ class Forecast:
         return repr(self._table(np.arange(min(len(self.values), 1)))) + (
             f"\n... and {len(self.values) - 1:,} more forecasts; see to_pandas()" if len(self.values) > 1 else ""
         )
+
+    def _charts(self, series: int, history: int | None) -> list["Chart"]:
+        if series < 1 or (history or 0) < 0:
+            raise LongcastError("Give series= as 1 or more, and history= as 0 or more.")
+        shown, targets = np.sort(self.by_size[: -(-series // len(self.targets))]), range(len(self.targets))[:series]
+        return [self.chart(number, target, history) for number in shown for target in targets][:series]
 
     def _extra_columns(self) -> dict[str, np.ndarray]:
         """`[origin, step ahead, target]` arrays to show before the forecast."""

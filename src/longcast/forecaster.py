@@ -1,6 +1,5 @@
 """The front door."""
 
-import logging
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,26 +8,26 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import PositiveInt
 
 from longcast import storage
 from longcast.data.aggregate import Aggregate
 from longcast.data.bounds import LowerBound
 from longcast.data.future import forecast_panel
 from longcast.data.panel import spread_out
-from longcast.data.problem import Centre, Horizon
+from longcast.data.problem import Centre
 from longcast.data.roles import Roles
 from longcast.data.schema import Schema
 from longcast.data.source import Layout, Source
 from longcast.errors import LongcastError, LongcastWarning
-from longcast.evaluation.backtest import Backtest, rolling_origins
+from longcast.evaluation.backtest import Backtest
+from longcast.evaluation.folds import Plan, folds
 from longcast.explain.explanation import Explanation, write_report
 from longcast.files import PathLike
 from longcast.fitted import Fitted
 from longcast.forecast import Forecast
-from longcast.predictors.registry import model_config
 from longcast.request import Request
-from longcast.settings import ModelConfig, Settings
+from longcast.selection.models import model_config
+from longcast.settings import ModelConfig
 from longcast.tables import Reading, Table
 from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
@@ -37,15 +36,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Columns = str | Sequence[str] | None
-log = logging.getLogger("longcast")
-
-
-class Call(Settings):
-    """The numbers that a single call takes."""
-
-    horizon: Horizon
-    windows: PositiveInt = 1
-    stride: PositiveInt | None = None
 
 
 class Forecaster:
@@ -134,13 +124,13 @@ class Forecaster:
         With `future`, which holds the known inputs, the origin is each series' last row. Without it, the origin is
         the last row that has a target, and the rows after that supply the known inputs.
         """
-        return self._predict(Source(table, self._fitted.schema.layout), future, self._call(horizon).horizon)
+        return self._predict(Source(table, self._fitted.schema.layout), future, self._plan(horizon).horizon)
 
     def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
         layout = self._fitted.schema.layout
         rows = Source(table, layout).rows
-        series, lead = spread_out(np.full(len(rows.lengths), self._call(horizon).horizon))
+        series, lead = spread_out(np.full(len(rows.lengths), self._plan(horizon).horizon))
         frame = rows.timeline.frame(series, rows.lengths[series] + lead)
         return frame.assign(**dict.fromkeys(layout.roles.known, np.nan))
 
@@ -151,26 +141,26 @@ class Forecaster:
         *,
         stride: int | None = None,
         horizon: int | None = None,
+        refit: bool = False,
         in_sample: bool = False,
     ) -> Backtest:
         """Forecast the last `windows` horizons of each series, `stride` steps apart, and score them.
 
         One model makes all the forecasts. It is this one, unless this one has trained on the steps to be scored or is
-        not fitted: then it is a copy fitted on the data before the first cutoff. `in_sample=True` uses this one anyway.
+        not fitted: then it is a copy fitted on the data before the first cutoff. `in_sample=True` uses this one anyway,
+        and `refit=True` fits a copy afresh at every cutoff.
         """
-        call, fitted = self._call(horizon, windows=windows, stride=stride), self._result
-        source = Source(table, fitted.schema.layout if fitted else self._request.layout)
-        timeline, (starts, ends), stride = source.rows.timeline, source.target_spans(), call.stride or call.horizon
-        starts, ends = starts.max(axis=0), ends.max(axis=0)
-        origins = rolling_origins(timeline, starts, ends, call.horizon, call.windows, stride)
-        if fitted is None or (not in_sample and fitted.has_read(timeline, origins).any()):
-            log.info("Fitting a copy of the model on the data before the first cutoff, so that the scores are honest.")
-            request = self._request.replace(training=self._request.training.replace(checkpoint=None))
-            fitted = Fitted.on(source, self._model, request, stops=ends - call.horizon - (call.windows - 1) * stride)
-        panel = fitted.schema.panel(source, np.zeros_like(ends), ends)
-        fitted.schema.warn_of_unseen(panel)
-        backtest = Backtest.of(fitted, panel, origins, call.horizon)
-        return replace(backtest, refitted=fitted is not self._result, reporter=partial(write_report, fitted, source))
+        plan = self._plan(horizon, windows=windows, stride=stride, refit=refit, in_sample=in_sample)
+        source = Source(table, self._result.schema.layout if self._result else self._request.layout)
+        request = self._request.replace(training=self._request.training.replace(checkpoint=None))
+        ends, result = source.target_spans()[1].max(axis=0), None
+        for fitted, origins in folds(source, plan, self._result, partial(Fitted.on, source, self._model, request)):
+            panel = fitted.schema.panel(source, np.zeros_like(ends), ends)
+            fitted.schema.warn_of_unseen(panel)
+            fold = Backtest.of(fitted, panel, origins, plan.horizon)
+            result = fold.after(result) if result else fold
+        assert result, "there is always a fold"
+        return replace(result, refitted=fitted is not self._result, reporter=partial(write_report, fitted, source))
 
     def explain(self, table: Table, future: Table | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""
@@ -218,6 +208,11 @@ class Forecaster:
         """What went wrong in training, if anything, each with its remedy."""
         return list(self._fitted.outcome.findings)
 
+    @property
+    def choice(self) -> str:
+        """For `auto`: what it tried, what it chose and why."""
+        return self._fitted.outcome.choice
+
     def __repr__(self) -> str:
         return f"Forecaster({self.config!r}, horizon={self.horizon}, {'fitted' if self._result else 'not fitted'})"
 
@@ -227,8 +222,8 @@ class Forecaster:
             raise LongcastError("This forecaster is not fitted. Call fit(table) first.")
         return self._result
 
-    def _call(self, horizon: int | None, **others: int | None) -> Call:
-        return Call(horizon=self.horizon if horizon is None else horizon, **others)
+    def _plan(self, horizon: int | None, **others: Any) -> Plan:
+        return Plan(horizon=self.horizon if horizon is None else horizon, **others)
 
     def _fit(self, source: Source, check: Callable[[Schema], object] | None = None) -> None:
         self._result = Fitted.on(source, self._model, self._request, check=check)

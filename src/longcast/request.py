@@ -52,5 +52,5 @@ class Request(Settings):
             if (names := getattr(self.layout.roles, role)) and role not in model.roles:
                 raise LongcastError(
                     f"The model {model.name!r}, as configured, cannot use {role} inputs such as {listing(names)}. "
-                    "Leave them out, or use the default 'timer-xl', 'tft' or 'linear'."
+                    "Leave them out, or use 'auto', 'timer-xl', 'tft' or 'linear'."
                 )

@@ -40,6 +40,7 @@ class Reach(NamedTuple):
     horizons: int
     seasons: int
     most: int = 4096  # what it can afford; a longer season is not reached for
+    learnt: bool = True  # whether it must learn to read so far, and so can read no more than training shows
 
 
 class ModelConfig(Settings):

@@ -11,8 +11,8 @@ from longcast.errors import LongcastError
 from longcast.files import PathLike
 from longcast.fitted import Fitted
 from longcast.predictors.base import Outcome
-from longcast.predictors.registry import make_predictor, model_config
 from longcast.request import Request
+from longcast.selection.models import make_predictor, model_config
 from longcast.training.devices import pick_device
 from longcast.training.diagnosis import Finding
 from longcast.training.state import HISTORY
@@ -32,6 +32,7 @@ def save(path: PathLike, fitted: Fitted) -> None:
         "problem": fitted.problem.model_dump(mode="json"),
         "positive": fitted.positive,
         "findings": [asdict(finding) for finding in fitted.outcome.findings],
+        "choice": fitted.outcome.choice,
     }
     arrays = {name: getattr(fitted, name) for name in BY_SERIES} | {"history": fitted.outcome.history.to_numpy()}
     arrays |= {WEIGHTS + name: array for name, array in fitted.predictor.state().items()}
@@ -52,7 +53,7 @@ def load(path: PathLike, device: str) -> Fitted:
             schema=Schema(**manifest["schema"]),
             predictor=predictor,
             positive=tuple(manifest["positive"]),
-            outcome=Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings),
+            outcome=Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"]),
             **{name: arrays[name] for name in BY_SERIES},
         )
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

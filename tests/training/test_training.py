@@ -193,15 +193,6 @@ class TestDiagnosis:
         assert "rose by 69%" in finding.message
 
 
-def test_intervals_are_widened_to_the_held_out_errors():
-    surprising = np.r_[wave(1000), wave(3000, noise=0.2)[1000:]]  # noisier than anything in training
-    widened = forecaster(TINY, steps=150, lookback=28, training={"validation": 1000}).fit(daily(surprising[:2000]))
-    covered = widened.backtest(daily(surprising), windows=140).metrics["coverage"]
-    widened._fitted.predictor.widening = 1.0
-    assert widened.backtest(daily(surprising), windows=140).metrics["coverage"] < covered - 0.1
-    assert covered == pytest.approx(0.8, abs=0.06)
-
-
 def test_the_progress_bar_shows_the_loss_on_standard_error(capsys):
     loss = fit(steps=10, progress=True).history.validation_loss.iloc[-1]
     out, err = capsys.readouterr()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import longcast as lc
-from longcast.cli.options import Flags, take, with_flags
+from longcast.cli.options import PRETRAINED, Flags, models, take, with_flags
 from longcast.errors import LongcastError, suggestion
 from longcast.files import check_writable
 
@@ -21,7 +21,8 @@ TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel fil
 ModelPath = Annotated[Path, typer.Argument(help="A model that fit saved.")]
 DESTINATIONS = ("out", "plot", "report")
 PARTS = ("importance", "effects", "attention", "selection", "gates", "regimes")
-FITTING = ("Horizon", "Columns", "Inputs", "Time grid", "Model")
+FITTING = ("Horizon", "Columns", "Inputs", "Time grid", "Model settings")
+VIEWS = ("scores", "series", "steps", "forecasts")
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,17 +39,17 @@ def longcast(
 
 
 @app.command()
-@with_flags(*FITTING, "Forecast files", "Output", "Training", "Device", "Reading")
+@with_flags(*FITTING, "Model", "Future", "Pictures", "Output", "Training", "Device", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
     _check_destinations(settings, table)
     history, future = _read(table, settings), _read_future(settings)
-    result = _forecaster(settings).forecast(history, future)
+    result = _forecasters(settings)[0].forecast(history, future)
     _deliver(result, result.to_pandas(), settings)
 
 
 @app.command()
-@with_flags(*FITTING, "Output", "Training", "Device", "Reading")
+@with_flags(*FITTING, "Model", "Output", "Training", "Device", "Reading")
 def fit(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and save it to --out."""
     if "out" not in settings:
@@ -56,12 +57,12 @@ def fit(table: TablePath, settings: Flags) -> None:
     check_writable(settings["out"])
     _refuse_overwriting(settings, table)
     history = _read(table, settings)
-    _forecaster(settings).fit(history).save(settings["out"])
+    _forecasters(settings)[0].fit(history).save(settings["out"])
     log.info("Saved the model to %s.", settings["out"])
 
 
 @app.command()
-@with_flags("Horizon", "Forecast files", "Output", "Device", "Reading")
+@with_flags("Horizon", "Future", "Pictures", "Output", "Device", "Reading")
 def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
     forecaster, history, future = _open(model, table, settings)
@@ -70,11 +71,24 @@ def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
-@with_flags("Explanation", "Forecast files", "Output", "Device", "Reading")
+@with_flags(*FITTING, "Backtest", "Pictures", "Output", "Training", "Device", "Reading")
+def backtest(table: TablePath, settings: Flags) -> None:
+    """Score models on the end of a table, beside seasonal naive. A picture or report shows the best of them."""
+    from longcast.cli.views import backtest_table, summary
+
+    view = _shown(settings, VIEWS)
+    _check_destinations(settings, table)
+    history, plan = _read(table, settings), {n: settings[n] for n in ("windows", "stride", "refit") if n in settings}
+    results = [forecaster.backtest(history, **plan) for forecaster in _forecasters(settings, several=True)]
+    log.info(summary(results))
+    _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), backtest_table(results, view), settings)
+
+
+@app.command()
+@with_flags("Explanation", "Future", "Pictures", "Output", "Device", "Reading")
 def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Explain the forecast that predict makes."""
-    if (part := settings.get("show", PARTS[0])) not in PARTS:
-        raise LongcastError(f"--show {part} is unknown. {suggestion(part, PARTS)}")
+    part = _shown(settings, PARTS)
     forecaster, history, future = _open(model, table, settings)
     result = forecaster.explain(history, future)
     _deliver(result, getattr(result, part), settings)
@@ -96,11 +110,19 @@ def example(name: Annotated[str, typer.Argument(help="bikes, unemployment or air
     write(lc.example(name), settings.get("out"))
 
 
-def _forecaster(settings: Flags) -> "lc.Forecaster":
+def _shown(settings: Flags, choices: tuple[str, ...]) -> str:
+    if (choice := settings.get("show", choices[0])) not in choices:
+        raise LongcastError(f"--show {choice} is unknown. {suggestion(choice, choices)}")
+    return choice
+
+
+def _forecasters(settings: Flags, *, several: bool = False) -> list["lc.Forecaster"]:
     if "horizon" not in settings:
         raise LongcastError("Say how many steps to forecast, such as --horizon 28.")
-    reading = {name: value for name, value in take(settings, "Reading").items() if name not in ("sheet", "encoding")}
-    return lc.Forecaster(**take(settings, *FITTING), **reading, training=lc.Training(**settings["training"]))
+    given = take(settings, *FITTING, "Reading")
+    shared = {name: value for name, value in given.items() if name not in ("sheet", "encoding", *PRETRAINED)}
+    training = lc.Training(**settings["training"])
+    return [lc.Forecaster(model, **shared, training=training) for model in models(settings, several=several)]
 
 
 def _open(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "pd.DataFrame", "pd.DataFrame | None"]:

@@ -14,6 +14,7 @@ from longcast.errors import LongcastError, suggestion
 Flags = dict[str, Any]
 Command = Callable[..., None]
 
+MODELS = "auto (the default), timer-xl, tft, chronos-2, linear, seasonal-naive or naive"
 # group -> name -> (type, help). A flag left out is None, so that the config file or the library's default holds.
 GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Columns": {
@@ -34,8 +35,17 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "aggregate": (str, "Combine the rows in each step: sum, mean, median, min, max, first or last."),
     },
     "Horizon": {"horizon": (int, "How many steps to forecast.")},
-    "Model": {
-        "model": (str, "auto (the default), timer-xl, tft, linear, seasonal-naive or naive."),
+    "Model": {"model": (str, f"{MODELS}.")},
+    "Backtest": {
+        "model": (list[str], f"{MODELS}. Repeat the flag to compare several."),
+        "windows": (int, "How many past forecasts to score; 10 by default."),
+        "stride": (int, "The steps between their cutoffs; the horizon by default."),
+        "refit": (bool, "Fit afresh at every cutoff, and not only before the first."),
+        "show": (str, "scores (the default), series, steps or forecasts."),
+    },
+    "Model settings": {
+        "pretrained": (bool, "Let auto try Chronos-2 too. This downloads its weights, unless --weights is given."),
+        "weights": (str, "A folder or hub name that holds Chronos-2's weights."),
         "quantiles": (list[float], "A level to forecast; 0.1, 0.5 and 0.9 by default."),
         "lookback": (int, "How many steps of history to read."),
         "season": (list[int], "A season's length in steps."),
@@ -63,8 +73,8 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "decimal": (str, "The decimal mark: a point or a comma."),
         "missing": (list[str], "A code that means missing, such as -200."),
     },
-    "Forecast files": {
-        "future": (Path, "A table of the known inputs for the steps ahead."),
+    "Future": {"future": (Path, "A table of the known inputs for the steps ahead.")},
+    "Pictures": {
         "plot": (Path, "Draw a picture to this .png, .svg or .pdf."),
         "report": (Path, "Write a report to this .html file."),
     },
@@ -76,6 +86,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     },
 }
 SPELLINGS = {"dayfirst": ["--dayfirst/--monthfirst"], "quiet": ["--quiet", "-q"], "out": ["--out", "-o"]}
+PRETRAINED = {"pretrained": ["auto"], "weights": ["auto", "chronos-2"]}
 _IN_TRAINING = {*GROUPS["Training"], "device"}
 
 
@@ -113,10 +124,24 @@ def take(settings: Flags, *groups: str) -> Flags:
     return {name: settings[name] for group in groups for name in GROUPS[group] if name in settings}
 
 
+def models(settings: Flags, *, several: bool) -> list[Flags]:
+    """Each model asked for as a `name` and its settings, with --pretrained and --weights given to those they suit."""
+    asked = settings.get("model") or "auto"
+    asked = asked if several and isinstance(asked, list) else [asked]
+    configs = [{"name": "auto"} | (model if isinstance(model, dict) else {"name": model}) for model in asked]
+    for flag, names in PRETRAINED.items():
+        suited = [config for config in configs if config["name"] in names] if settings.get(flag) else None
+        if suited == []:
+            raise LongcastError(f"--{flag} is for --model {' or '.join(names)}. Leave it out, or change the model.")
+        for config in suited or ():
+            config["pretrained" if config["name"] == "auto" else "weights"] = settings[flag]
+    return configs
+
+
 def _settings(given: Flags) -> Flags:
     flags = {name: value for name, value in given.items() if value is not None and value != []}
     settings = _read_config(flags["config"]) if "config" in flags else {}
-    if "model" in flags and isinstance(settings.get("model"), dict):
+    if isinstance(flags.get("model"), str) and isinstance(settings.get("model"), dict):
         flags["model"] = settings["model"] | {"name": flags["model"]}
     settings |= flags
     settings["training"] = settings.get("training", {}) | {

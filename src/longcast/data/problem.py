@@ -24,6 +24,7 @@ Slots = tuple[Annotated[int, Field(ge=0, le=2**24)], ...]
 class Problem(Settings):
     horizon: Horizon
     lookback: Lookback
+    lookback_is_set: bool = False  # by the user, so that no model may reach further
     levels: tuple[float, ...]  # ascending, and always with the median
     seasons: tuple[Lookback, ...]  # the main one first
     cycles: tuple[Cycle, ...]
@@ -53,6 +54,15 @@ class Problem(Settings):
     def median(self) -> int:
         return self.levels.index(0.5)
 
+    def reaching(self, reach: Reach) -> Self:
+        """With the lookback that a model would like, but no more than training can show, unless the user set one."""
+        if self.lookback_is_set:
+            return self
+        fitting = [season for season in self.seasons if season < self.longest and season <= reach.most]
+        wanted = max(reach.steps, reach.horizons * self.horizon, *(reach.seasons * season for season in fitting))
+        affordable = max(reach.most, 2 * self.horizon)
+        return self.replace(lookback=min(wanted, affordable, self.longest if reach.learnt else wanted, MAX_LOOKBACK))
+
     @classmethod
     def of(
         cls,
@@ -62,7 +72,7 @@ class Problem(Settings):
         *,
         horizon: int,
         quantiles: Sequence[float],
-        lookback: int | Reach,
+        lookback: int | None,
         seasons: Sequence[int],
         centre: Centre,
     ) -> Self:
@@ -70,9 +80,8 @@ class Problem(Settings):
         count, mean, deviation = moments(panel, train_ends)
         return cls(
             horizon=horizon,
-            lookback=lookback
-            if isinstance(lookback, int)
-            else _choose_lookback(lookback, horizon, seasons, train_ends),
+            lookback=lookback or 1,
+            lookback_is_set=lookback is not None,
             levels=sorted({*quantiles, 0.5}),
             seasons=seasons,
             cycles=schema.cycles,
@@ -110,19 +119,12 @@ def _steady(panel: Panel, ends: np.ndarray) -> bool:
     """Whether every eighth of every long series varies about as much. Growth or unlike series rule that out."""
     series = np.flatnonzero(ends >= 64)
     series = series[:: len(series) // 32 + 1]
-    eighths = [pd.DataFrame(part).std() for s in series for part in np.array_split(panel.history(s, ends[s]), 8)]
+    eighths = [
+        pd.DataFrame(part).std() for s in series.tolist() for part in np.array_split(panel.history(s, ends[s]), 8)
+    ]
     small, large = pd.DataFrame(eighths).quantile([0.1, 0.9]).to_numpy() if eighths else (0, np.inf)
     return bool(np.all(large <= 1.4 * small))
 
 
 def _typical(values: np.ndarray) -> list[float]:
     return [float(np.median(column[column > 0])) if column.any() else 0.0 for column in values.T]
-
-
-def _choose_lookback(reach: Reach, horizon: int, seasons: Sequence[int], lengths: np.ndarray) -> int:
-    """What the model would like, but no more than training can show."""
-    longest = int(lengths.max())
-    fitting = [season for season in seasons if season < longest and season <= reach.most]
-    wanted = max(reach.steps, reach.horizons * horizon, *(reach.seasons * season for season in fitting))
-    affordable = max(reach.most, 2 * horizon)
-    return min(wanted, affordable, longest, MAX_LOOKBACK)

@@ -1,100 +1,139 @@
 """Forecasts from origins in the past, beside what then happened."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Origins, Panel
-from longcast.data.rows import Timeline
-from longcast.errors import LongcastError, LongcastWarning
-from longcast.evaluation.metrics import scores, totals
+from longcast.errors import LongcastError
+from longcast.evaluation.metrics import TURN_SIZE, TURN_WITHIN, Truth, points, scores, turns
+from longcast.files import PathLike
 from longcast.fitted import Fitted
 from longcast.forecast import Forecast
-from longcast.predictors.naive import SeasonalNaive
-from longcast.predictors.registry import make_predictor
+from longcast.predictors.naive import NaivePredictor, SeasonalNaive
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def rolling_origins(
-    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, horizon: int, windows: int, stride: int
-) -> Origins:
-    """Up to `windows` origins for each series, the last of them one horizon before its end and none before `starts`."""
-    counts = np.clip((ends - 1 - horizon - starts) // stride + 1, 0, windows)
-    if counts.max() < windows:
-        raise LongcastError(
-            f"{windows:,} windows of {horizon} steps, {stride} apart, need {horizon + (windows - 1) * stride + 1:,} "
-            f"steps, and the longest series has {max((ends - starts).max(), 0):,}. "
-            "Ask for fewer windows or a shorter stride."
-        )
-    if (short := counts == 0).any():
-        warnings.warn(
-            f"{short.sum():,} series, such as {timeline.name(int(short.argmax()))}, have no more than {horizon} steps "
-            "and so are not in the backtest.",
-            LongcastWarning,
-            stacklevel=3,
-        )
-    series = np.repeat(np.arange(len(ends)), counts)
-    windows_after = np.cumsum(counts)[series] - 1 - np.arange(len(series))
-    return Origins(series, ends[series] - 1 - horizon - windows_after * stride)
+HEADLINE = ["mae", "rmse", "bias", "wape", "mase", "wql", "coverage", "width"]
+FEWEST_FOR_STEPS = 5  # forecasts; with fewer, the error by step is too rough to draw
+Sums = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Backtest(Forecast):
-    """A forecast whose table also has `actual`. All scores are in the targets' own units."""
+    """A forecast whose table also has `actual`. With `baseline=True`, a method scores seasonal naive instead."""
 
+    model: str
     seasonal_naive: Forecast
-    refitted: bool = (
-        False  # whether a copy of the model, fitted on the data before the first cutoff, made the forecasts
-    )
+    season: int
+    refitted: bool = False  # whether fresh fits on the data before the cutoffs made the forecasts
 
     @classmethod
     def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Self:
-        naive = replace(fitted, predictor=make_predictor(SeasonalNaive(), fitted.problem))
+        naive = NaivePredictor(SeasonalNaive(), fitted.problem.reaching(SeasonalNaive.reach))
+        baseline = replace(fitted, predictor=naive).forecast(panel, origins, horizon)
         forecast = fitted.forecast(panel, origins, horizon)
-        return cls(**vars(forecast), seasonal_naive=naive.forecast(panel, origins, horizon))
+        return cls(**vars(forecast), model=fitted.model.name, seasonal_naive=baseline, season=naive.shape.block)
+
+    def after(self, earlier: Self) -> Self:
+        """This backtest, with the forecasts of another from earlier origins in the same table."""
+        series, step = map(np.concatenate, zip(earlier.origins, self.origins, strict=True))
+        order = np.lexsort((step, series))
+
+        def joined(old: Forecast, new: Forecast) -> dict[str, Any]:
+            values = np.concatenate([old.values, new.values])
+            return {"origins": Origins(series[order], step[order]), "values": values[order]}
+
+        baseline = replace(self.seasonal_naive, **joined(earlier.seasonal_naive, self.seasonal_naive))
+        return replace(self, **joined(earlier, self), seasonal_naive=baseline)
 
     @cached_property
-    def actual(self) -> np.ndarray:
-        """`[origin, step ahead, target]`, and NaN past the end of a series."""
-        series, step = self.origins
-        steps = step[:, None] + np.arange(1, self.values.shape[1] + 1)
-        actual = self.panel.targets.take(self.panel.offsets[series, None] + steps, axis=0, mode="clip")
-        return np.where((steps < self.panel.ends[series, None])[..., None], actual, np.nan)
+    def truth(self) -> Truth:
+        return Truth.of(self.panel, self.origins, self.values.shape[1], self.season)
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        return self._overall(self)
+        return self._overall(baseline=False)
 
     @cached_property
     def baseline(self) -> dict[str, float]:
         """The same metrics for seasonal naive."""
-        return self._overall(self.seasonal_naive)
+        return self._overall(baseline=True)
 
     def by_target(self, *, baseline: bool = False) -> pd.DataFrame:
         """The metrics of each target, for targets whose units differ."""
-        sums = {
-            name: total.sum(0) for name, total in totals(self.actual, self.seasonal_naive if baseline else self).items()
-        }
+        sums = {name: total.sum(0) for name, total in self._sums(baseline)[1].items()}
         return scores(pd.DataFrame(sums, pd.Index(self.targets, name="target")))
 
     def by_series(self, *, baseline: bool = False) -> pd.DataFrame:
         """The ids, `target` and the metrics of each series and target, indexed by the series' place in sorted order."""
         series, first = np.unique(self.origins.series, return_index=True)
-        sums = totals(self.actual, self.seasonal_naive if baseline else self)
-        table = scores(pd.DataFrame({name: np.add.reduceat(total, first).ravel() for name, total in sums.items()}))
+        table = scores(pd.DataFrame({k: np.add.reduceat(v, first).ravel() for k, v in self._sums(baseline)[0].items()}))
         keys = self.panel.timeline.keys.take(series.repeat(len(self.targets)))
         return pd.concat([keys.assign(target=np.tile(self.targets, len(series))), table.set_axis(keys.index)], axis=1)
 
-    def __repr__(self) -> str:
-        table = pd.DataFrame([self.metrics, self.baseline], ["model", "seasonal naive"])
-        return table.to_string(float_format="{:.4g}".format)
+    def by_step(self, *, baseline: bool = False) -> pd.DataFrame:
+        """`target`, `step` and the metrics of each target at each step ahead."""
+        index = pd.MultiIndex.from_product([self.targets, range(1, self.values.shape[1] + 1)], names=["target", "step"])
+        sums = {name: total.T.ravel() for name, total in self._sums(baseline)[1].items()}
+        return scores(pd.DataFrame(sums, index)).reset_index()
 
-    def _overall(self, forecast: Forecast) -> dict[str, float]:
-        sums = {name: [total.sum()] for name, total in totals(self.actual, forecast).items()}
+    def turning_points(self, threshold: float | None = None, within: int = TURN_WITHIN) -> dict[str, float]:
+        """`precision`, `recall` and the count of real `turns`: changes of more than `threshold` in one step."""
+        if not (threshold or 0) >= 0 or within < 0:
+            raise LongcastError("Give threshold= and within= as 0 or more.")
+        size = TURN_SIZE * self.truth.step_change if threshold is None else threshold
+        real, found, called, right = (int(part.sum()) for _, part in turns(self.truth, self.median, size, within))
+        return {"precision": right / (called or np.nan), "recall": found / (real or np.nan), "turns": real}
+
+    def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
+        """As for a forecast; and below, the first target's error and coverage by step beside seasonal naive's."""
+        from longcast.report.pictures import forecast_figure
+
+        steps = self.steps_beside_baseline if len(self.values) >= FEWEST_FOR_STEPS else None
+        return forecast_figure(self._charts(series, history), steps, self.nominal).saved(path)
+
+    @property
+    def steps_beside_baseline(self) -> dict[str, pd.DataFrame]:
+        """The first target's metrics by step, under the name of what made the forecasts."""
+        both = {"baseline: seasonal naive": self.by_step(baseline=True), self.model: self.by_step()}
+        return {name: table.head(self.values.shape[1]) for name, table in both.items()}
+
+    def losses(self, *, baseline: bool = False) -> np.ndarray:
+        """`[origin]`: each forecast's summed quantile loss."""
+        return np.mean([total.sum(1) for name, total in self._sums(baseline)[0].items() if name.endswith("_risk")], 0)
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame([self.metrics, self.baseline], [self.model, "seasonal naive"])
+        return table[HEADLINE].to_string(float_format="{:.4g}".format)
+
+    def _overall(self, *, baseline: bool) -> dict[str, float]:
+        sums = {name: [total.sum()] for name, total in self._sums(baseline)[1].items()}
         return scores(pd.DataFrame(sums)).to_dict("records")[0]
 
+    def _sums(self, baseline: bool) -> tuple[Sums, Sums]:
+        return self._baseline_sums if baseline else self._own_sums
+
+    @cached_property
+    def _own_sums(self) -> tuple[Sums, Sums]:
+        return _summed(self.truth, self)
+
+    @cached_property
+    def _baseline_sums(self) -> tuple[Sums, Sums]:
+        return _summed(self.truth, self.seasonal_naive)
+
     def _extra_columns(self) -> dict[str, np.ndarray]:
-        return {"actual": self.actual}
+        return {"actual": self.truth.actual}
+
+
+def _summed(truth: Truth, forecast: Forecast) -> tuple[Sums, Sums]:
+    """`[origin, target]` and `[step ahead, target]` sums of what the metrics are made of."""
+    by_origin, by_step = {}, {}
+    for name, values in points(truth, forecast):
+        values = np.where(np.isnan(values), 0.0, values)
+        by_origin[name], by_step[name] = values.sum(1), values.sum(0)
+    return by_origin, by_step

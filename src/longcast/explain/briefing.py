@@ -22,7 +22,7 @@ MOST_CHARTS, MOST_WORST, MOST_ROWS, MOST_SCORED_WINDOWS, MOST_SCORED = 6, 4, 16,
 def briefing(explanation: "Explanation") -> Briefing:
     fitted, forecast = explanation.fitted, explanation.forecast
     timeline, targets, horizon = forecast.panel.timeline, forecast.targets, forecast.values.shape[1]
-    count, quantiles = len(explanation.origins.series), forecast.quantiles
+    count = len(explanation.origins.series)
     backtest, scoring = _held_out(explanation)
 
     largest = [(series, target) for series in forecast.by_size[:MOST_CHARTS] for target in range(len(targets))]
@@ -58,10 +58,11 @@ def briefing(explanation: "Explanation") -> Briefing:
         notes=notes or ["Nothing stands out."],
         facts=_facts(explanation),
         time=timeline.like.name,
-        interval=f"{quantiles[-1] - quantiles[0]:.0%}" if len(quantiles) > 1 else None,
+        nominal=forecast.nominal,
         galleries=galleries,
         scoring=scoring,
         accuracy=accuracy,
+        steps=backtest.steps_beside_baseline if backtest else None,
         importance=explanation.importance.head(MOST_ROWS),
         example=" · ".join(filter(None, [timeline.title(origin.series[0]), targets[0]])),
         effects=effects,
@@ -89,9 +90,10 @@ def _held_out(explanation: "Explanation") -> tuple[Backtest | None, str]:
         origins = origins.take(first | (fair & (which < windows)))
         if not len(origins.series):
             return None, "The model trained on all of this table, so there is no held-out data to score it on."
+        fitted = fitted.validated if fitted.has_read(timeline, origins).any() else fitted
         backtest = Backtest.of(fitted, history, origins, horizon)
     sentence = f"Scored on {backtest.metrics['points']:,} values from {len(backtest.values):,} past forecasts."
-    if fitted.has_read(timeline, backtest.origins, validation=False).any():
+    if fitted.has_read(timeline, backtest.origins, validation=fitted.validated is not fitted).any():
         return backtest, f"{sentence} The model trained on some of them, so these figures flatter it."
     if fitted.has_read(timeline, backtest.origins).any():
         return (
@@ -143,8 +145,9 @@ def _facts(explanation: "Explanation") -> dict[str, str]:
     facts["Missing codes"] = listing(layout.reading.missing)
     facts["Holidays"] = layout.country or ""
     facts["Seasons"] = " and ".join(map(str, problem.seasons)) + " steps" if problem.seasons else "none found"
-    settings = ", ".join(f"{name}={value}" for name, value in fitted.predictor.config if value is not None)
+    settings = ", ".join(f"{name}={value}" for name, value in fitted.predictor.config.__repr_args__() if value)
     facts["Model"] = (
         f"{fitted.model.name}{f' ({settings})' if settings else ''}, reading {problem.lookback:,} steps of history"
     )
+    facts["Choice"] = fitted.outcome.choice
     return {name: text for name, text in facts.items() if text}

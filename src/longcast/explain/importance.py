@@ -9,9 +9,9 @@ import pandas as pd
 from longcast.data import holidays
 from longcast.data.panel import Panel
 from longcast.data.schema import Schema
-from longcast.evaluation.metrics import pinball
 from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.fitted import Fitted
+from longcast.predictors.trial import pinball
 
 WINDOWS, MOST_VALUES, ALIKE = 512, 2**23, 0.95
 Columns = dict[str, list[int]]  # by field of the panel
@@ -30,6 +30,7 @@ def inputs(schema: Schema) -> Iterator[tuple[str, str, Columns]]:
 def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
     lookback, horizon, targets = fitted.problem.lookback, fitted.problem.horizon, fitted.schema.layout.roles.target
     count = int(np.clip(MOST_VALUES // ((lookback + horizon) * len(targets) ** 2), 16, WINDOWS))
+    count = min(count, fitted.predictor.affordable_windows)
     origins = sample_origins(history, horizon, count, RECENT_SHARE)
     table = pd.DataFrame(
         [*((name, "target") for name in targets), *((name, role) for name, role, _ in inputs(fitted.schema))],

@@ -84,7 +84,7 @@ def gates(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
 
 def regimes(fitted: Fitted, history: Panel, series: np.ndarray) -> pd.DataFrame:
     """How far each window's attention lies from its series' average (Lim et al., 2021, equations 28 to 30)."""
-    problem, tables = fitted.problem, []
+    problem, tables = fitted.predictor.explained.problem, []
     count = int(np.clip(REGIME_WINDOWS // len(series), 8, 200))
     season = next(iter(problem.seasons), 1)
     together = max(REGIME_VALUES // (count * problem.horizon * (problem.lookback + problem.horizon)), 1)

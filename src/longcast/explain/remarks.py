@@ -9,7 +9,7 @@ from longcast.data.rows import show_time
 from longcast.evaluation.backtest import Backtest
 from longcast.report.page import number, share
 
-FEW_POINTS, COVERAGE_SLACK, BIAS_SHARE, USELESS = 30, 0.08, 0.5, 0.005
+FEW_POINTS, COVERAGE_SLACK, BIAS_SHARE, USELESS, TRAILING = 30, 0.08, 0.5, 0.005, 0.75
 
 
 def on_accuracy(backtest: Backtest) -> Iterator[str]:
@@ -21,14 +21,19 @@ def on_accuracy(backtest: Backtest) -> Iterator[str]:
         yield f"On held-out data the error is {share(1 - ratio)} lower than seasonal naive's."
     elif ratio > 0:
         yield "On held-out data the error is the same as seasonal naive's."
-    if len(backtest.quantiles) > 1:
-        nominal, covered = backtest.quantiles[-1] - backtest.quantiles[0], backtest.metrics["coverage"]
+    if nominal := backtest.nominal:
+        covered = backtest.metrics["coverage"]
         verdict = "is too narrow" if covered < nominal else "is wider than it needs to be"
         verdict = verdict if abs(covered - nominal) > COVERAGE_SLACK else "holds"
         yield f"The {nominal:.0%} interval {verdict}: {covered:.0%} of held-out values fell inside it."
     for target, scores in ours[ours["bias"].abs() > BIAS_SHARE * ours["mae"]].head(3).iterrows():
         side = "high" if scores["bias"] > 0 else "low"
         yield f"Forecasts of {target} ran {side}, by {number(abs(scores['bias']))} on average."
+    if len(trailing := ours.index[ours["trailing"] > TRAILING]):
+        yield (
+            f"Forecasts of {', '.join(trailing[:3])} do little more than repeat the last reading. That is right for a "
+            "random walk; otherwise add the inputs that drive it, or try centre='last'."
+        )
     if (points := backtest.metrics["points"]) < FEW_POINTS:
         yield f"Only {points} held-out values were scored, so take these figures as rough."
 

@@ -1,4 +1,4 @@
-"""Dropout that draws from a private generator, so that a fit neither reads nor moves the global random state."""
+"""Dropout and noise from a private generator, so that a fit neither reads nor moves the global random state."""
 
 import math
 
@@ -6,12 +6,27 @@ import torch
 from torch import Tensor, nn
 
 
-class Dropout(nn.Module):
+class Random(nn.Module):
+    generator: torch.Generator | None = None  # set by the training loop
+
+
+class Noise(Random):
+    def __init__(self, size: float) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`[feature, token, step, ...]`. A token's steps share one draw, as they share the errors of their inputs."""
+        if not self.training or not self.size:
+            return x
+        return x.add(torch.randn(x[:, :, :1].shape, generator=self.generator, device=x.device), alpha=self.size)
+
+
+class Dropout(Random):
     def __init__(self, rate: float, *, whole_rows: bool = False) -> None:
         """With `whole_rows`, each vector along the last axis is kept or dropped as one."""
         super().__init__()
         self.rate, self.whole_rows = rate, whole_rows
-        self.generator: torch.Generator | None = None  # set by the training loop
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.rate:

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.layers.dropout import Dropout
+from longcast.layers.dropout import Dropout, Noise
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.terms import Terms
 
@@ -25,7 +25,7 @@ LEAD_FEATURES = 6
 
 class StepHead(nn.Module):
     def __init__(
-        self, problem: Problem, horizon: int, width: int, dropout: float, *, known: int, observed: int
+        self, problem: Problem, horizon: int, width: int, dropout: float, noise: float, *, known: int, observed: int
     ) -> None:
         """`known` and `observed` count the channels of those inputs."""
         super().__init__()
@@ -41,6 +41,7 @@ class StepHead(nn.Module):
         self.quantiles = nn.Linear(width, len(problem.levels))
         self.direct = nn.Embedding(horizon, width)  # Timer-XL's linear head, for patterns that no season explains
         self.token_dropout = Dropout(1 - (1 - dropout) ** 2, whole_rows=True)  # the terms must work alone too
+        self.blur = Noise(noise)  # of what chooses the weights, and not of the terms that they weigh
         with torch.no_grad():
             for parameter in (*self.weigh.parameters(), *self.quantiles.parameters(), self.direct.weight):
                 parameter.zero_()
@@ -53,14 +54,14 @@ class StepHead(nn.Module):
         """
         with torch.autocast(leads.device.type, enabled=False):
             features, noise = self._features(batch, ends[:, None], leads)
-        shape, features = features.shape[1:], features.flatten(1)
+        shape, blurred = features.shape[1:], self.blur(features.clamp(-6, 6)).flatten(1)
         tokens = self.token_dropout(tokens)
         state = self.from_token(torch.cat([tokens + context, noise], -1)).permute(3, 2, 1, 0).contiguous()
-        hidden = (self.from_step.weight @ features.clamp(-6, 6)).view(-1, *shape) + state[:, :, None]
+        hidden = (self.from_step.weight @ blurred).view(-1, *shape) + state[:, :, None]
         hidden = F.silu(hidden.flatten(1))
         hidden = hidden + F.silu(_columns(self.mix, hidden))
 
-        centre = 0.1 * (_columns(self.weigh, hidden) * features[: self.count]).sum(0).view(shape)
+        centre = 0.1 * (_columns(self.weigh, hidden) * features[: self.count].flatten(1)).sum(0).view(shape)
         centre = centre + 0.3 * torch.einsum("bntd,tsd->tsnb", tokens, self.direct(leads - 1))
         raw = _columns(self.quantiles, hidden).float().view(-1, *shape)
         raw[self.median] += centre

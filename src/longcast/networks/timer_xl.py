@@ -40,6 +40,7 @@ class TimerXL(NetworkConfig):
     feedforward: Annotated[int, Field(ge=1, le=16_384)] | None = None
     patch: Lookback | None = None
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    noise: Annotated[float, Field(ge=0, le=10)] = 0.0
     statistics: Literal["running", "window"] = "running"
     variables: Literal["joint", "independent"] | None = None
     output: Horizon | None = None
@@ -192,7 +193,7 @@ class Extended(Decoder):
         self.embed_static = nn.Linear(self.static.size, self.width, bias=False) if self.static.size else None
         self.token_dropout = Dropout(config.dropout, whole_rows=True)
         channels = {"known": self.known.size, "observed": self.observed.size}
-        self.head = StepHead(problem, self.horizon, self.width, config.dropout, **channels)
+        self.head = StepHead(problem, self.horizon, self.width, config.dropout, config.noise, **channels)
 
     def embed_tokens(self, batch: Batch) -> Tensor:
         return self._embed(self._with_channels(batch)) + self._context(batch)

@@ -5,7 +5,7 @@ Axes: O origins, B windows, H steps ahead, N targets, Q quantile levels.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,16 @@ class Predictor(Generic[Config]):
         """How many windows to forecast when the aim is only to measure the model."""
         return int(np.clip(TRIAL_VALUES // (self.problem.horizon * self.problem.targets), 32, TRIAL_WINDOWS))
 
+    @property
+    def validated(self) -> "Predictor[Any]":
+        """The model as it was before it trained on the held-out data too, if it did."""
+        return self
+
+    @property
+    def explained(self) -> "Predictor[Any]":
+        """The model whose internals explain this one."""
+        return self
+
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         """Learn from each series' first `train_ends` steps, and validate and calibrate on the rest."""
         outcome = self.learn(panel, train_ends, training, started)
@@ -70,9 +80,6 @@ class Predictor(Generic[Config]):
 
     def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         return Outcome()
-
-    def catch_up(self, panel: Panel, training: Training, started: float) -> None:
-        """Learn from the held-out data too, once it has served its purpose."""
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         """`[O, H, N, Q]` in the user's units, in order along Q."""

@@ -21,7 +21,8 @@ NARROWEST, WIDEST = 0.1, 100.0
 def calibrate(trial: Trial, forecast: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
     """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level."""
     median, tails = trial.levels.index(0.5), np.round([min(level, 1 - level) for level in trial.levels], 6)
-    factors, findings, errors = np.ones(forecast.shape[1:]), [], np.count_nonzero(~np.isnan(trial.actual))
+    factors, errors = np.ones(forecast.shape[1:]), int(np.count_nonzero(~np.isnan(trial.actual)))
+    findings: list[Finding] = []
     centre, inner = np.maximum(forecast[..., median, None], trial.floor[:, None]), np.ones(forecast.shape[1:3])
     for tail in np.unique(tails[tails < 0.5])[::-1] if errors else ():
         ends = forecast[..., tails == tail]

@@ -25,13 +25,11 @@ from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 
 MOST_WEIGHTS = 250_000_000
-CATCH_UP_STEPS, CATCH_UP_RATE = 0.3, 0.4  # as shares of the first run's
 _BUILDING = threading.Lock()
 
 
 class NeuralPredictor(RollingPredictor[NetworkConfig]):
     network: Network
-    suited: Training  # the settings of the fit, with the steps that it turned out to need
 
     def __init__(self, config: NetworkConfig, problem: Problem) -> None:
         super().__init__(config.resolved(problem), problem)
@@ -44,22 +42,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         path = training.checkpoint
         checkpoint = Checkpoint(path, repr(self.config), sampler, training) if path else None
         history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
-        checks = history["validation_loss"].dropna()
-        self.suited = training.replace(steps=int(checks.idxmin()) + 1 if len(checks) else 0)
         return Outcome(history, findings)
-
-    def catch_up(self, panel: Panel, training: Training, started: float) -> None:
-        """A short, gentle second run. Nothing is left to validate on, so its length follows the first's best step."""
-        suited = self.suited
-        assert suited.steps is not None and suited.learning_rate
-        gentle = suited.replace(
-            steps=int(CATCH_UP_STEPS * suited.steps),
-            learning_rate=CATCH_UP_RATE * suited.learning_rate,
-            time_limit=training.time_limit,
-            seed=(suited.seed + 1000) % 2**63,
-        )
-        sampler = Sampler(panel, panel.ends, self.problem, self.shape, self.device)
-        Trainer(self.network, sampler, gentle, None).run(started)
 
     def one_pass(self, window: Window) -> Tensor:
         batch, scale = normalise(window, self.problem, self.shape)

@@ -19,18 +19,17 @@ from longcast.layers.inputs import as_flags
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.rolling import RollingPredictor
-from longcast.settings import ModelConfig
+from longcast.settings import ModelConfig, Reach
 
 FEWEST_EXAMPLES, MOST_EXAMPLES, MOST_STEPS = 60, 730, 36_000
 BINS, INPUT_BINS = 24, 96  # a season enters as this many means; all known inputs together as this many
+HALF_LIFE = 250  # examples
+KNEE, PENALTY = 2.5, 12.0  # in mean deviations, beyond which values are tamed; in mean squared outcomes
 
 
 class Recent(ModelConfig):
     name: ClassVar[str] = "recent ridge"
-
-    penalty: float = 1.0
-    half_life: float = 300.0  # in examples
-    knee: float = 1.0
+    reach: ClassVar[Reach] = Reach(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
 
 
 class RecentPredictor(RollingPredictor[Recent]):
@@ -51,13 +50,13 @@ class RecentPredictor(RollingPredictor[Recent]):
         return max(512 // self.problem.targets, 32)
 
     def one_pass(self, window: Window) -> Tensor:
-        horizon, targets, config = self.problem.horizon, self.problem.targets, self.config
+        horizon, targets = self.problem.horizon, self.problem.targets
         past = window.past.flatten(0, 1)
         centre = past.nanmean(1, keepdim=True)
-        unit = (past - centre).abs().nanmean(1, keepdim=True) * config.knee + 1e-300
+        unit = (past - centre).abs().nanmean(1, keepdim=True) * KNEE + 1e-300
         seen = ~past.isnan()
         # The inverse hyperbolic sine tames spikes, so that least squares lands near the median.
-        past = filled(((past - centre) / unit).float().asinh().T, self.long).T * config.knee
+        past = filled(((past - centre) / unit).float().asinh().T, self.long).T * KNEE
 
         level = self._span(past, -self.period, self.period).mean(-1, keepdim=True)
         x = torch.cat([*self._of_target(past, level), self._of_inputs(window).repeat_interleave(targets, 0)], -1)
@@ -65,21 +64,21 @@ class RecentPredictor(RollingPredictor[Recent]):
         x, now, y = x[:, :count], x[:, -1:], (self._span(past, 0, horizon) - level)[:, :count]
         labelled = self._span(seen.float(), 0, horizon).mean(-1) > 0.7
         started = self._span(seen.cumsum(1).clamp(max=1), -self.back, 1)[..., 0]
-        weight = ((labelled * started)[:, :count] * 0.5 ** (torch.arange(count).flip(0) / config.half_life))[..., None]
+        weight = ((labelled * started)[:, :count] * 0.5 ** (torch.arange(count).flip(0) / HALF_LIFE))[..., None]
 
         total = weight.sum(1, keepdim=True) + 1e-6
         mean_x, mean_y = weight.mT @ x / total, weight.mT @ y / total
         x, y = (x - mean_x) * weight.sqrt(), (y - mean_y) * weight.sqrt()
         gram = (x.mT @ x).double()
         size = y.square().mean((1, 2)) * count / total[:, 0, 0] + 1e-4
-        gram.diagonal(dim1=1, dim2=2).add_(config.penalty * 30 * size[:, None] + 1e-5 * gram.amax((1, 2))[:, None])
+        gram.diagonal(dim1=1, dim2=2).add_(PENALTY * size[:, None] + 1e-5 * gram.amax((1, 2))[:, None])
         coefficients = torch.cholesky_solve((x.mT @ y).double(), torch.linalg.cholesky(gram)).float()
 
         median = level[:, -1:] + mean_y + (now - mean_x) @ coefficients
         errors = ((y - x @ coefficients).abs() * weight.sqrt()).sum(1, keepdim=True)
         spread = (1.25 * errors + 0.5) / (total + 0.5)  # with few examples, the series' own deviation
         quantiles = median.mT + spread.mT * torch.tensor(normal_quantiles(self.problem.levels))
-        quantiles = centre[..., None] + unit[..., None] * (quantiles / config.knee).clamp(-8, 8).double().sinh()
+        quantiles = centre[..., None] + unit[..., None] * (quantiles / KNEE).clamp(-8, 8).double().sinh()
         return quantiles.unflatten(0, (-1, targets)).transpose(1, 2)
 
     def _of_target(self, past: Tensor, level: Tensor) -> list[Tensor]:
@@ -100,7 +99,8 @@ class RecentPredictor(RollingPredictor[Recent]):
         problem, horizon, period = self.problem, self.problem.horizon, self.period
         length = problem.lookback + horizon
         calendar = window.calendar[:, :length]
-        known = torch.cat([as_flags(window.known[:, :length], problem.known, 6), calendar[..., len(problem.cycles) :]], -1)
+        known = filled(as_flags(window.known[:, :length], problem.known, 6).transpose(0, 1), period).transpose(0, 1)
+        known = torch.cat([known, calendar[..., len(problem.cycles) :]], -1)
         observed = as_flags(window.observed, problem.observed, 6)
         known, observed = (x.float().nan_to_num().clamp(-6, 6).mT.contiguous() for x in (known, observed))
         waves = self.calendar(self._span(calendar.mT, 0, 1)[..., 0].transpose(0, 1)).transpose(0, 1)

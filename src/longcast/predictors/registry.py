@@ -1,37 +1,27 @@
-"""Every model's name, config and predictor. A new network needs one line here."""
+"""Every single model's config and predictor. A new network needs one line here."""
 
 from typing import Any
 
-from longcast.data.problem import Problem
-from longcast.errors import LongcastError, suggestion
 from longcast.networks.tft import TFT
 from longcast.networks.timer_xl import TimerXL
 from longcast.predictors.base import Predictor
+from longcast.predictors.chronos import Chronos2, ChronosPredictor
 from longcast.predictors.linear import Linear, LinearPredictor
 from longcast.predictors.naive import Naive, NaivePredictor, SeasonalNaive
 from longcast.predictors.neural import NeuralPredictor
+from longcast.predictors.recent import Recent, RecentPredictor
+from longcast.predictors.structural import Structural, StructuralPredictor
 from longcast.settings import ModelConfig
 
-PREDICTORS: dict[type[ModelConfig], type[Predictor[Any]]] = {
+Registry = dict[type[ModelConfig], type[Predictor[Any]]]
+
+PREDICTORS: Registry = {
     TimerXL: NeuralPredictor,
     TFT: NeuralPredictor,
+    Chronos2: ChronosPredictor,
     Linear: LinearPredictor,
     SeasonalNaive: NaivePredictor,
     Naive: NaivePredictor,
 }
-CONFIGS = {"auto": TimerXL} | {config.name: config for config in PREDICTORS}
-
-
-def model_config(model: object) -> ModelConfig:
-    """A config from itself, from a name, or from a mapping of `name` and settings."""
-    if isinstance(model, ModelConfig):
-        return model
-    settings = dict(model) if isinstance(model, dict) else {"name": model}
-    name = settings.pop("name", "auto")
-    if not isinstance(name, str) or name not in CONFIGS:
-        raise LongcastError(f"There is no model {name!r}. {suggestion(name, CONFIGS)}")
-    return CONFIGS[name](**settings)
-
-
-def make_predictor(config: ModelConfig, problem: Problem) -> Predictor[Any]:
-    return PREDICTORS[type(config)](config, problem)
+# Each suits only some data, so `auto` decides when to use them.
+SPECIALISTS: Registry = {Recent: RecentPredictor, Structural: StructuralPredictor}

@@ -37,6 +37,10 @@ class Structural(ModelConfig):
     name: ClassVar[str] = "structural"
     reach: ClassVar[Reach] = Reach(steps=120, horizons=2, seasons=3, most=160)
 
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return ()
+
 
 class StructuralPredictor(Predictor[Structural]):
     prior: Tensor  # [2 G] log weights: for the series as it is, and then for its logarithm

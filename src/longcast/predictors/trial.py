@@ -4,7 +4,7 @@ Axes: O origins, H steps ahead, N targets, Q quantile levels.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -50,7 +50,10 @@ class Trial:
         horizons = min(held.sum() / problem.horizon, len(actual))
         return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, floor, horizons)
 
-    def losses(self, forecast: np.ndarray) -> np.ndarray:
-        """`[O]`: the weighted quantile loss of `[O, H, N, Q]` forecasts."""
-        bounded = np.maximum(forecast, self.floor[:, None])
-        return np.nansum(pinball(self.actual, bounded, self.levels) * self.weight, axis=(1, 2))
+    def take(self, which: np.ndarray) -> Self:
+        return replace(self, origins=self.origins.take(which), actual=self.actual[which], weight=self.weight[which])
+
+    def absolute_error(self, forecast: np.ndarray) -> float:
+        """The weighted sum, for the median of `[O, H, N, Q]` forecasts."""
+        median = np.maximum(forecast[..., self.levels.index(0.5)], self.floor)
+        return float(np.nansum(np.abs(self.actual - median) * self.weight))

@@ -39,6 +39,21 @@ def draw_forecast(axes: Axes, chart: Chart) -> None:
     _time_axis(axes, actual.index if len(actual) else chart.forecasts[0].index)
 
 
+def draw_by_step(axes: Axes, steps: dict[str, pd.DataFrame], nominal: float | None = None) -> None:
+    """The error of a baseline and a model at each step ahead; or their coverage, beside the `nominal` one."""
+    for (name, table), colour in zip(steps.items(), (GREY, BLUE), strict=True):
+        values = 100 * table["coverage"] if nominal else table["mae"]
+        axes.plot(table["step"], values, color=colour, label=name, marker="o" * (len(table) < 30), ms=3)
+    if nominal:
+        axes.axhline(100 * nominal, color=INK, linewidth=0.8, linestyle="--")
+    else:
+        axes.legend(frameon=False, fontsize=9, reverse=True)
+    what = f"inside the {nominal:.0%} interval (%)" if nominal else "mean absolute error"
+    axes.set(xlabel="steps ahead", ylabel=what, ylim=(0, 102 if nominal else 1.1 * axes.get_ylim()[1]))
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+    _plain(axes)
+
+
 def draw_importance(axes: Axes, importance: pd.DataFrame) -> None:
     shown = importance.head(MOST_BARS)[::-1].reset_index(drop=True)
     for role, rows in shown.groupby("role", sort=False):

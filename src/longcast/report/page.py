@@ -26,10 +26,11 @@ class Briefing:
     notes: list[str]
     facts: dict[str, str]
     time: str  # the name of the time column
-    interval: str | None  # such as "80%"
+    nominal: float | None  # the share of values that the interval should hold
     galleries: dict[str, list[charts.Chart]]  # by heading
     scoring: str
-    accuracy: pd.DataFrame | None  # `target`, `model`, `mae`, `bias`, `wql`, `coverage`
+    accuracy: pd.DataFrame | None  # `target`, `model` and the metrics
+    steps: dict[str, pd.DataFrame] | None  # by model: the first target's metrics at each step ahead
     importance: pd.DataFrame
     example: str  # the series that the effects and the attention belong to
     effects: pd.DataFrame

@@ -16,6 +16,7 @@ from longcast.files import PathLike, check_writable, replacing
 from longcast.report.charts import (
     Chart,
     draw_attention,
+    draw_by_step,
     draw_effects,
     draw_forecast,
     draw_importance,
@@ -65,16 +66,24 @@ def check_picture(path: PathLike) -> None:
     check_writable(path)
 
 
-def forecast_figure(charts: list[Chart]) -> Picture:
+def forecast_figure(
+    charts: list[Chart], steps: dict[str, pd.DataFrame] | None = None, nominal: float | None = None
+) -> Picture:
+    """`steps` holds a backtest's metrics by step for each model, and `nominal` the coverage aimed at."""
     columns = 1 if len(charts) <= 3 else 2
     rows = -(-len(charts) // columns)
-    figure = Picture(10 if columns == 1 else 12, 1.2 + 2.4 * rows)
+    figure = Picture(10 if columns == 1 else 12, 1.2 + 2.4 * (rows + bool(steps)))
+    top, bottom = figure.subfigures(2, height_ratios=[rows + 0.3, 1]) if steps else (figure, figure)
     for place, chart in enumerate(charts, 1):
-        draw_forecast(axes := figure.add_subplot(rows, columns, place), chart)
+        draw_forecast(axes := top.add_subplot(rows, columns, place), chart)
         axes.set_title(shortened(chart.title, 64), loc="left", fontsize=11)
-    handles, labels = figure.axes[0].get_legend_handles_labels()
+    handles, labels = top.axes[0].get_legend_handles_labels()
     named = dict(zip(labels, handles, strict=True))
-    figure.legend(named.values(), named, loc="outside lower center", ncols=len(named), frameon=False)
+    top.legend(named.values(), named, loc="outside lower center", ncols=len(named), frameon=False)
+    if steps:
+        draw_by_step(bottom.add_subplot(1, 1 + bool(nominal), 1), steps)
+    if steps and nominal:
+        draw_by_step(bottom.add_subplot(1, 2, 2), steps, nominal)
     return figure
 
 

@@ -25,7 +25,7 @@ CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
 def complete(training: Training, defaults: dict[str, object], sampler: Sampler) -> Training:
     """Fill in what the user left open, from the network's own defaults and then from the amount of data."""
     general = {
-        "steps": int(np.clip(6 * math.sqrt(sampler.problem.values), 300, 1500)),
+        "steps": int(np.clip(6 * math.sqrt(sampler.problem.values), 300, None if training.time_limit else 1500)),
         "batch_size": max(32 // sampler.variables, 4),
         "loss": "quantile",
         "learning_rate": 1e-3,

@@ -1,16 +1,30 @@
 """The progress bar. It goes to standard error, and by default only when a person is watching."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+log = logging.getLogger("longcast")
 Show = Callable[[float, str | None], None]
+
+
+def _watched(wanted: bool | None) -> bool:
+    return wanted if wanted is not None else "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+def announce(text: str, wanted: bool | None) -> None:
+    """Log it; and where the log is silent but the bar is not, print it."""
+    if text and log.isEnabledFor(logging.INFO):
+        log.info("%s", text)
+    elif text and _watched(wanted):
+        print(text, file=sys.stderr)
 
 
 @contextmanager
 def progress_bar(wanted: bool | None) -> Iterator[Show]:
     """Yield a function of the share done and, when they have changed, the losses to print beside it."""
-    if not (wanted if wanted is not None else "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+    if not _watched(wanted):
         yield lambda done, losses: None
         return
     from rich.console import Console

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from longcast.layers.dropout import Dropout
+from longcast.layers.dropout import Random
 from longcast.networks.base import Network
 
 HISTORY = ("loss", "validation_loss", "gradient_norm", "learning_rate", "seconds")
@@ -21,7 +21,7 @@ class State:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.generator = torch.Generator(device).manual_seed(seed)
         for module in network.modules():
-            if isinstance(module, Dropout):
+            if isinstance(module, Random):
                 module.generator = self.generator
 
         self.weights: list[Tensor] = list(network.parameters())

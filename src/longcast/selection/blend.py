@@ -1,0 +1,101 @@
+"""One forecast from several, with weights learnt on held-out forecasts.
+
+Medians are averaged with weights that sum to one and may drift over the horizon. Intervals are averaged with the same
+weights, each member's stretched by a factor of its own, and widen where the members disagree.
+
+Axes: M members, O origins, H steps ahead, N targets, Q quantile levels.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longcast.data.problem import Problem
+from longcast.layers.quantiles import normal_quantiles
+from longcast.predictors.trial import Trial
+
+LOGIT, DRIFT, STRETCH, DISAGREEMENT = range(4)
+ROUNDS, RATE, CAUTION, MOST_EVIDENCE = 40, 0.1, 0.1, 200
+LEAST_SHARE = 0.04
+MOST_VALUES = 2**16  # of the trial, to learn a dozen numbers from
+
+
+@dataclass(frozen=True)
+class Blend:
+    parameters: Tensor  # [4, M]
+    problem: Problem
+
+    @classmethod
+    def of(cls, trial: Trial, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
+        """`trust` is each member's log odds before any evidence. The less there is of that, the more it stands."""
+        start = torch.zeros(4, len(trust), dtype=torch.float64)
+        start[LOGIT] = torch.tensor(trust)
+        errors = np.array([trial.absolute_error(forecast) for forecast in forecasts])
+        if len(trust) == 1 or not errors.any():
+            return cls(start, problem)
+        # Series that share their dates share their luck.
+        evidence = min(trial.horizons / math.sqrt(len(np.unique(trial.origins.series))), MOST_EVIDENCE)
+        # A slope of 10 gives the best weights for two forecasts whose errors have a correlation of 0.8.
+        start[LOGIT] -= (2 + 8 * evidence / (evidence + 10)) * torch.from_numpy(errors / errors.max() + 1e-9).log()
+
+        windows = len(trial.actual)
+        some = np.linspace(0, windows, min(windows, MOST_VALUES // trial.actual[0].size + 32), False, dtype=int)
+        forecasts, trial = forecasts[:, some], trial.take(some)
+        actual, weight, floor = map(torch.from_numpy, (np.nan_to_num(trial.actual), trial.weight, trial.floor))
+        parts, levels = _parts(forecasts, problem), torch.tensor(problem.levels)
+        blend, mean, square = cls(start.clone().requires_grad_(), problem), torch.zeros(()), torch.zeros(())
+        for done in range(1, ROUNDS + 1):
+            misses = actual[..., None] - torch.maximum(blend._combined(*parts), floor[:, None])
+            loss = (misses * (levels - 1) + misses.relu()).sum(-1).mul(weight).sum()
+            doubt = CAUTION / evidence * (blend.parameters - start).square().sum()
+            (gradient,) = torch.autograd.grad((loss + 1e-300).log() + doubt, blend.parameters)
+            # Adam, written out because importing torch's costs more than all of this.
+            mean, square = 0.7 * mean + 0.3 * gradient, square + gradient.square()
+            blend.parameters.data -= RATE * (1 - done / ROUNDS) * 2 * mean / (square / done + 1e-12).sqrt()
+        return cls(blend.parameters.detach(), problem)
+
+    @classmethod
+    def pruned(
+        cls, trial: Trial, forecasts: np.ndarray, trust: Sequence[float], problem: Problem
+    ) -> tuple[list[int], Self]:
+        """The members that earn the time their forecasts take, heaviest first, and the blend of those."""
+        shares = cls.of(trial, forecasts, trust, problem).shares
+        kept = [index for index, share in enumerate(shares) if share >= LEAST_SHARE]
+        blend = cls.of(trial, forecasts[kept], [trust[index] for index in kept], problem)
+        order = np.argsort(np.negative(blend.shares), kind="stable").tolist()
+        return [kept[index] for index in order], cls(blend.parameters[:, order].contiguous(), problem)
+
+    @property
+    def shares(self) -> list[float]:
+        return self.weights(self.problem.horizon).mean(1).tolist()
+
+    def weights(self, horizon: int) -> Tensor:
+        """`[M, H]`. Steps past the fitted horizon keep the weights of its last."""
+        lead = torch.arange(1, self.problem.horizon + 1, dtype=torch.float64).log()
+        lead = ((lead - lead.mean()) / (lead.std(correction=0) + 1e-9))[torch.arange(horizon).clamp(max=len(lead) - 1)]
+        return (self.parameters[LOGIT, :, None] + self.parameters[DRIFT, :, None] * lead).softmax(0)
+
+    def __call__(self, forecasts: np.ndarray) -> np.ndarray:
+        """`[O, H, N, Q]` from `[M, O, H, N, Q]`."""
+        return forecasts[0] if len(forecasts) == 1 else self._combined(*_parts(forecasts, self.problem)).numpy()
+
+    def _combined(self, medians: Tensor, gaps: Tensor) -> Tensor:
+        weights = self.weights(medians.shape[2])[:, None, :, None]
+        median = medians[0] + (weights * (medians - medians[0])).sum(0)  # exact where the members agree
+        stretched, doubted = (
+            weights * self.parameters[row, :, None, None, None].exp() for row in (STRETCH, DISAGREEMENT)
+        )
+        disagreement = 0.3 * (doubted * (medians - median).abs()).sum(0)
+        normal = torch.tensor(normal_quantiles(self.problem.levels))
+        return median[..., None] + (stretched[..., None] * gaps).sum(0) + disagreement[..., None] * normal
+
+
+def _parts(forecasts: np.ndarray, problem: Problem) -> tuple[Tensor, Tensor]:
+    """`[M, O, H, N]` medians, and each quantile's distance from its own."""
+    medians = torch.from_numpy(forecasts)[..., problem.median]
+    return medians.contiguous(), torch.from_numpy(forecasts) - medians[..., None]
