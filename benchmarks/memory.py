@@ -10,7 +10,7 @@ import longcast as lc
 given = arguments(__doc__, lookback=8760)
 table = pd.read_parquet(given.data / "epf_NP.parquet")
 forecaster = lc.Forecaster(
-    horizon=24, target="OT", known=table.filter(like="forecast").columns, lookback=given.lookback
+    "timer-xl", horizon=24, target="OT", known=table.filter(like="forecast").columns, lookback=given.lookback
 )
 _, seconds = timed(lambda: forecaster.fit(table))
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -25,6 +25,6 @@ forecaster.backtest(bikes, windows=1).plot(folder / "forecast.png")
 
 backtest = forecaster.backtest(bikes, windows=WINDOWS)
 print(f"Rentals an hour, over {WINDOWS} two-day forecasts after the training data:")
-for name, scores in {"Timer-XL": backtest.metrics, "seasonal naive": backtest.baseline}.items():
+for name, scores in {"longcast": backtest.metrics, "seasonal naive": backtest.baseline}.items():
     print(f"  {name:<15} mean absolute error {scores['mae']:5.1f}   80% interval covers {scores['coverage']:.0%}")
 print(f"Wrote {folder / 'forecast.csv'} and {folder / 'forecast.png'}.")

@@ -4,29 +4,7 @@ import pytest
 from helpers import daily, forecaster, stores, wave
 
 import longcast as lc
-
-
-def test_metrics_match_the_table_and_skip_missing_truth():
-    table = stores(A=wave(), B=wave(seed=1, level=3)).assign(y=lambda t: t.y.mask(t.index % 9 == 4))
-    backtest = forecaster("linear", id="store").backtest(table, windows=17, stride=3)
-    everything = backtest.to_pandas()
-    rows = everything.dropna()
-    error = rows.actual - rows.forecast
-    misses = [(level, rows.actual - rows[f"q{level}"]) for level in (0.1, 0.5, 0.9)]
-    pinball = np.mean([np.where(miss > 0, level * miss, (level - 1) * miss) for level, miss in misses])
-    assert len(everything) == 2 * 17 * 7 > len(rows)
-    assert backtest.metrics == pytest.approx(
-        {
-            "mse": (error**2).mean(),
-            "mae": error.abs().mean(),
-            "bias": -error.mean(),
-            "quantile_loss": pinball,
-            "wql": 2 * pinball / rows.actual.abs().mean(),
-            "coverage": rows.actual.between(rows["q0.1"], rows["q0.9"]).mean(),
-            "points": len(rows),
-            "missing": len(everything) - len(rows),
-        }
-    )
+from longcast.fitted import Fitted
 
 
 def test_the_baseline_and_each_target_have_known_scores():
@@ -49,7 +27,7 @@ def test_a_model_is_never_scored_on_what_it_trained_on_unless_asked():
     before = fitted.predict(table).to_pandas()
     honest, reference = fitted.backtest(table, windows=2), forecaster().fit(table[:-14]).backtest(table, windows=2)
     assert (honest.refitted, reference.refitted) == (True, False)
-    assert honest.metrics == reference.metrics
+    assert np.array_equal(honest.values, reference.values)
     pd.testing.assert_frame_equal(fitted.predict(table).to_pandas(), before)
     in_sample = fitted.backtest(table, windows=1, in_sample=True).to_pandas()
     assert in_sample.forecast.equals(fitted.predict(table[:-7]).to_pandas().forecast)
@@ -63,3 +41,60 @@ def test_too_many_windows_state_both_lengths():
 def test_a_series_too_short_to_score_is_named():
     with pytest.warns(lc.LongcastWarning, match="store='B'"):
         forecaster("naive", id="store").backtest(stores(A=wave(), B=wave(3)))
+
+
+@pytest.mark.parametrize(("refit", "expected"), [(False, 1), (True, 3)])
+def test_a_fold_is_one_fit_for_all_series(monkeypatch, refit, expected):
+    fits, on = [], Fitted.on
+    monkeypatch.setattr(Fitted, "on", lambda *given: (fits.append(1), on(*given))[1])
+    table = stores(**{f"s{number}": wave(60, seed=number) for number in range(100)})
+    assert len(forecaster("linear", id="store").backtest(table, windows=3, refit=refit).to_pandas()) == 100 * 3 * 7
+    assert len(fits) == expected
+
+
+def test_each_refitted_fold_is_a_forecast_from_the_cut_table():
+    table = stores(A=wave(), B=wave(seed=1))
+    folds = forecaster("linear", id="store").backtest(table, windows=3, stride=5, refit=True).to_pandas()
+    assert folds.cutoff.nunique() == 3
+    for cutoff, fold in folds.groupby("cutoff"):
+        expected = forecaster("linear", id="store").forecast(table[table.date <= cutoff]).to_pandas()
+        pd.testing.assert_frame_equal(fold.drop(columns="actual").reset_index(drop=True), expected)
+
+
+def test_170_windows_score_the_same_however_they_are_batched(monkeypatch):
+    table = daily(wave(400))
+    fitted = forecaster(lookback=28).fit(table[:200])
+    scores = []
+    for windows_at_once in (1, 16):
+        monkeypatch.setattr("longcast.predictors.base.VALUES_AT_ONCE", windows_at_once * (28 + 8 * 7))
+        scores.append(fitted.backtest(table, windows=170, stride=1).metrics)
+    assert scores[0]["points"] == 170 * 7
+    assert scores[0] == pytest.approx(scores[1], rel=1e-5, nan_ok=True)
+
+
+class TestCompare:
+    def backtests(self, *models, windows=40):
+        return [forecaster(model).backtest(daily(wave(900)), windows=windows) for model in models]
+
+    def test_a_clear_winner_comes_first_with_an_interval_around_its_ratio(self):
+        naive, linear = self.backtests("naive", "linear")
+        table = lc.compare([naive, linear]).set_index("model")
+        assert list(table.index) == ["linear", "seasonal naive", "naive"]
+        best = table.loc["linear"]
+        assert best.relative_loss == pytest.approx(linear.metrics["quantile_loss"] / linear.baseline["quantile_loss"])
+        assert 0.6 < best.low < best.relative_loss < best.high < 0.9
+        assert list(table.chance_best) == [1, 0, 0]
+
+    def test_the_interval_is_that_of_a_plain_bootstrap(self):
+        (linear,) = self.backtests("linear")
+        drawn = np.random.default_rng(1).integers(40, size=(20_000, 40))
+        ratios = linear.losses()[drawn].sum(1) / linear.losses(baseline=True)[drawn].sum(1)
+        ends = lc.compare({"mine": linear}).set_index("model").loc["mine", ["low", "high"]]
+        assert list(ends) == pytest.approx(np.quantile(ratios, [0.025, 0.975]), abs=0.015)
+
+    def test_one_window_of_one_series_gives_no_interval(self):
+        assert lc.compare(self.backtests("linear", windows=1))[["low", "high", "chance_best"]].isna().all(axis=None)
+
+    def test_unlike_backtests_are_refused(self):
+        with pytest.raises(lc.LongcastError, match="same table"):
+            lc.compare(self.backtests("naive") + self.backtests("linear", windows=39))

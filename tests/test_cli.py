@@ -33,11 +33,24 @@ def test_forecast_fit_then_predict_and_python_agree(cli, table):
     assert code == 0
     assert "2 series in steps of 1 day, from 2024-01-01 to 2024-02-29" in err
     assert Path("next.png").stat().st_size
-    expected = forecaster(id="store", known="price").forecast(table[table.date < "2024-03-01"], table).to_pandas()
+    history = table[table.date < "2024-03-01"]
+    expected = forecaster("auto", id="store", known="price").forecast(history, table).to_pandas()
     assert_frame_equal(parsed(out), expected, check_dtype=False)
 
     assert cli("fit", "sales.csv", *flags, "--out", "m.longcast")[:2] == (0, "")
     assert cli("predict", "m.longcast", "sales.csv", "--future", "prices.csv", "--quiet") == (0, out, "")
+
+
+def test_backtest_compares_models_as_python_does(cli, table):
+    flags = [*ROLES, "--model", "naive", "--model", "linear", "--windows", 3, "--stride", 2, "--refit"]
+    code, out, err = cli("backtest", "sales.csv", *flags, "--plot", "past.png", "--report", "past.html")
+    history = table[table.date < "2024-03-01"]
+    backtests = [forecaster(m, id="store").backtest(history, 3, stride=2, refit=True) for m in ("naive", "linear")]
+    assert (code, "95% interval" in err) == (0, True)
+    assert_frame_equal(pd.read_csv(io.StringIO(out)), lc.compare(backtests), check_dtype=False)
+    assert "by linear" in Path("past.html").read_text("utf-8")
+    for view, rows in {"series": 3 * 2, "steps": 3 * 7, "forecasts": 2 * 2 * 3 * 7}.items():
+        assert len(pd.read_csv(io.StringIO(cli("backtest", "sales.csv", *flags, "--show", view)[1]))) == rows
 
 
 def test_a_config_file_sets_anything_and_flags_overrule_it(cli, table):
@@ -90,6 +103,7 @@ def test_a_saved_model_reads_tables_as_it_was_told_to(cli):
         ("forecast sales.csv --horizon 7 --out ./sales.csv", "would overwrite an input"),
         ("forecast sales.csv --horizon 7 --future prices.csv --out prices.csv", "would overwrite an input"),
         ("forecast sales.csv --config prices.csv", "Cannot read the config file"),
+        ("backtest sales.csv --horizon 7 --target y --id store", "need 71 steps, and the longest series has 60"),
         ("fit sales.csv --horizon 7", "--out model.longcast"),
         ("fit sales.csv --horizon 7 --out sales.csv", "would overwrite an input"),
         ("predict prices.csv sales.csv", "not a longcast model"),

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from longcast.data.roles import INPUT_ROLES
 from longcast.predictors import neural
+from longcast.selection.models import CONFIGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,3 +49,13 @@ def test_the_demo_runs(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / "demo.py"))
     assert {path.name for path in tmp_path.iterdir()} == {"forecast.csv", "forecast.png"}
     assert "seasonal naive" in capsys.readouterr().out
+
+
+def test_the_table_of_inputs_is_what_the_models_declare():
+    rows = re.findall(
+        r"^\| `(\S+)` \| `(\w+)` \| (\w+) \| (\w+) \| (\w+) \|$", (ROOT / "docs/models.md").read_text("utf-8"), re.M
+    )
+    assert rows == [
+        (name, config.__name__, *("yes" if role in config().roles else "no" for role in INPUT_ROLES))
+        for name, config in CONFIGS.items()
+    ]

@@ -25,3 +25,4 @@ def main() -> None:
         sys.exit(2)
     finally:
         log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)

@@ -118,10 +118,8 @@ def moments(panel: Panel, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 def _steady(panel: Panel, ends: np.ndarray) -> bool:
     """Whether every eighth of every long series varies about as much. Growth or unlike series rule that out."""
     series = np.flatnonzero(ends >= 64)
-    series = series[:: len(series) // 32 + 1]
-    eighths = [
-        pd.DataFrame(part).std() for s in series.tolist() for part in np.array_split(panel.history(s, ends[s]), 8)
-    ]
+    some = series[:: len(series) // 32 + 1].tolist()
+    eighths = [pd.DataFrame(part).std() for s in some for part in np.array_split(panel.history(s, ends[s]), 8)]
     small, large = pd.DataFrame(eighths).quantile([0.1, 0.9]).to_numpy() if eighths else (0, np.inf)
     return bool(np.all(large <= 1.4 * small))
 

@@ -70,20 +70,19 @@ class StructuralPredictor(Predictor[Structural]):
         links, variance = self._ahead(horizon)
         normal, quantiles = torch.tensor(normal_quantiles(self.problem.levels)), []
         for past in self._parts(window):
-            forms = _forms(past)
-            evidence, surprises, noise = zip(*(self._evidence(*form) for form in forms), strict=True)
+            evidence, surprises, noise = zip(*(self._evidence(*form) for form in _forms(past)), strict=True)
             weights = (torch.cat(evidence) + self.prior[:, None]).softmax(0).unflatten(0, (2, -1))
             unexplained, total = variance[:, (~past.isnan()).sum(0).clamp(min=1) - 1], torch.zeros(())
             for form, weight in enumerate(weights):
-                values, share = forms[form][0], weight.sum(0)[:, None]
+                share = weight.sum(0)[:, None]
                 means, weight = surprises[form].mT @ links, (weight / share.T.clamp(min=1e-300))[..., None]
                 mean = (weight * means).sum(0)
                 spread = (weight * (unexplained * noise[form][..., None] + (means - mean).square_())).sum(0).sqrt()
-                own = (values[0, :, None] + mean)[..., None] + spread[..., None] * normal
+                own = mean[..., None] + spread[..., None] * normal  # as a change from the last reading
                 # The logarithm's trend compounds, so it is held within a hundredfold of the last reading.
-                own = (own - values[0, :, None, None]).clamp(-4.6, 4.6).exp() * past[0, :, None, None] if form else own
+                own = own.clamp(-4.6, 4.6).expm1() * past[0, :, None, None] if form else own
                 total = total + share[..., None] * own
-            quantiles.append(total)
+            quantiles.append(past[0, :, None, None] + total)
         return torch.cat(quantiles).unflatten(0, window.past.shape[:2]).transpose(1, 2)
 
     def learnt(self) -> Arrays:

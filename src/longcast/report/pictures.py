@@ -73,7 +73,7 @@ def forecast_figure(
     columns = 1 if len(charts) <= 3 else 2
     rows = -(-len(charts) // columns)
     figure = Picture(10 if columns == 1 else 12, 1.2 + 2.4 * (rows + bool(steps)))
-    top, bottom = figure.subfigures(2, height_ratios=[rows + 0.3, 1]) if steps else (figure, figure)
+    top, bottom = figure.subfigures(2, squeeze=False, height_ratios=[rows + 0.3, 1]).flat if steps else (figure, figure)
     for place, chart in enumerate(charts, 1):
         draw_forecast(axes := top.add_subplot(rows, columns, place), chart)
         axes.set_title(shortened(chart.title, 64), loc="left", fontsize=11)

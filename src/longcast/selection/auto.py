@@ -111,11 +111,8 @@ class AutoPredictor(Predictor[Auto]):
         choice = reasons(offered, shares, errors, len(trial.actual), self.problem, caught_up=bool(self.newest))
         # Stopping early and blending are the remedies for the other findings, and both have been applied.
         findings += [finding for finding in outcome.findings if finding.kind == "divergence"]
-        return replace(
-            outcome,
-            findings=findings,
-            choice=" Among ours: ".join(filter(None, [choice, *(o.choice for o in outcomes)])),
-        )
+        inner = [f"Among our own: {own.choice}" for own in outcomes if own.choice]
+        return replace(outcome, findings=findings, choice=" ".join([choice, *inner]))
 
     def uncalibrated(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         forecasts = np.stack([member.predict(panel, origins, horizon) for member in self.members])

@@ -20,7 +20,7 @@ from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.trial import Trial
 
 LOGIT, DRIFT, STRETCH, DISAGREEMENT = range(4)
-ROUNDS, RATE, CAUTION, MOST_EVIDENCE = 40, 0.1, 0.1, 200
+ROUNDS, RATE, CAUTION, MOST_EVIDENCE = 40, 0.1, 0.3, 200
 LEAST_SHARE = 0.04
 MOST_VALUES = 2**16  # of the trial, to learn a dozen numbers from
 

@@ -1,0 +1,156 @@
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import daily, forecaster, stores, wave
+from pandas.testing import assert_frame_equal
+
+import longcast as lc
+from longcast.data.panel import Origins
+from longcast.predictors.trial import Trial
+from longcast.selection.blend import Blend
+from longcast.training import loop
+from longcast.training.checkpoint import Checkpoint
+
+
+def members(fitted):
+    return [member.name for member in fitted.config.members]
+
+
+@pytest.fixture(scope="module")
+def long():
+    """Enough weeks for every kind of member, and none left out."""
+    price = np.random.default_rng(1).normal(size=707)
+    table = daily(wave(707) + 0.5 * price, price=price).assign(y=lambda t: t.y.where(t.index < 700))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("longcast.selection.blend.LEAST_SHARE", 0)
+        return table, forecaster("auto", known="price", steps=120).fit(table)
+
+
+def test_it_is_the_default_and_says_what_it_chose(long, capsys):
+    assert lc.Forecaster(horizon=1).config == lc.Auto()
+    assert {"recent ridge", "structural", "timer-xl"} <= set(members(long[1]))
+    assert "% recent ridge" in long[1].choice
+    assert "held-out forecasts" in long[1].choice
+    fitted = forecaster("auto", training={"progress": True}).fit(daily(wave(30)))
+    assert capsys.readouterr().err == fitted.choice + "\n"
+
+
+def test_it_saves_and_explains_with_every_kind_of_member(long, tmp_path):
+    table, fitted = long
+    fitted.save(tmp_path / "m")
+    loaded = lc.load(tmp_path / "m")
+    assert (loaded.choice, loaded.config, loaded.lookback) == (fitted.choice, fitted.config, fitted.lookback)
+    assert_frame_equal(loaded.predict(table).to_pandas(), fitted.predict(table).to_pandas(), check_exact=True)
+    why = loaded.explain(table)
+    assert why.effects.effect.to_numpy() == pytest.approx(0.5 * table.price[700:].to_numpy(), abs=0.15)
+    assert why.attention.groupby(["layer", "head"]).weight.sum().to_numpy() == pytest.approx(1, abs=1e-5)
+
+
+def test_only_its_last_network_trains_on_the_held_out_data(monkeypatch):
+    ends, run = [], loop.Trainer.run
+
+    def watched(trainer, started):
+        ends.append(int(trainer.sampler.train_ends))
+        return run(trainer, started)
+
+    monkeypatch.setattr(loop.Trainer, "run", watched)
+    forecaster("auto", steps=60, training={"validation": 40}).fit(daily(wave()))
+    assert ends == [200, 200, 240]
+
+
+def test_a_report_does_not_score_that_network_on_what_it_trained_on(long, tmp_path, monkeypatch):
+    table, fitted = long
+    scored, of = [], lc.Backtest.of
+    monkeypatch.setattr(lc.Backtest, "of", lambda model, *rest: (scored.append(model), of(model, *rest))[1])
+    fitted.predict(table).report(tmp_path / "page.html")
+    assert fitted.config.newest
+    assert [model.predictor.newest for model in scored] == [None]
+    fitted.backtest(table, windows=2, in_sample=True).report(tmp_path / "page.html")
+    assert "these figures flatter it" in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_on_a_random_walk_it_is_within_2_percent_of_naive(seed):
+    table = daily(500 + np.random.default_rng(seed).normal(size=1500).cumsum())
+    auto, naive = (forecaster(model, steps=40).backtest(table, windows=100).metrics for model in ("auto", "naive"))
+    assert auto["mae"] < 1.02 * naive["mae"]
+    assert auto["quantile_loss"] < 1.02 * naive["quantile_loss"]
+
+
+@pytest.mark.parametrize(("drift", "season", "memory"), [(0, 0, 1), (0.3, 0, 1), (0, 1.5, 1), (0, 0, 0.8)])
+def test_a_drift_a_season_or_a_pull_to_the_mean_is_no_random_walk(drift, season, memory):
+    shocks = np.random.default_rng(0).normal(drift, 1, 1000)
+    values = np.array(list(itertools.accumulate(shocks, lambda level, shock: memory * level + shock)))
+    fitted = forecaster("auto", steps=0).fit(daily(values + season * wave(1000, noise=0)))
+    assert ("random walk" in fitted.choice) == ((drift, season, memory) == (0, 0, 1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_40_months_give_trend_and_season_with_no_network(seed):
+    month = np.arange(52)
+    signal = 100 + 2 * month + 20 * np.sin(2 * np.pi * month / 12)
+    noisy = signal[:40] + np.random.default_rng(seed).normal(0, 2, 40)
+    table = pd.DataFrame({"month": pd.date_range("2020", periods=40, freq="MS"), "y": noisy})
+    fitted = lc.Forecaster(horizon=12).fit(table)
+    assert fitted.history.empty
+    assert np.abs(fitted.predict(table).to_pandas().forecast - signal[40:]).mean() < 4  # seasonal naive errs by 24
+
+
+@pytest.mark.parametrize("values", [[3.0], [3.0, 3.0], [0.0] * 9, [1.0, np.nan, np.nan, 2.0]])
+def test_any_history_will_do_without_inputs(values):
+    result = lc.Forecaster(horizon=30, target="y", freq="D").forecast(daily(values)).to_pandas()
+    assert result.forecast.between(0, 9).all()
+
+
+def test_inputs_are_not_dropped_for_lack_of_history():
+    with pytest.raises(lc.LongcastError, match=r"at least 8 steps.*longest has 5"):
+        forecaster("auto", known="price").fit(daily(wave(5), price=wave(5)))
+
+
+def test_a_lookback_binds_every_member(long):
+    table = long[0]
+    fitted = forecaster("auto", known="price", lookback=21).fit(table)
+    assert_frame_equal(fitted.predict(table).to_pandas(), fitted.predict(table[-28:]).to_pandas())
+
+
+def test_weights_rule_out_the_member_that_could_not_honour_them(long):
+    assert "recent ridge" not in forecaster("auto", weight="w").fit(long[0].assign(w=np.arange(707.0))).choice
+
+
+@pytest.mark.parametrize("limit", [2, 30])
+def test_a_time_limit_is_shared(monkeypatch, limit):
+    ticks = itertools.count(step=limit / 400)
+    monkeypatch.setattr("time.perf_counter", lambda: next(ticks))
+    forecaster("auto", steps=10**6, training={"time_limit": limit}).fit(daily(wave()))
+    assert 0.6 * limit < next(ticks) <= limit
+
+
+def test_an_interrupted_fit_resumes_to_the_same_forecast(tmp_path, monkeypatch):
+    table, save = stores(A=wave(), B=wave(seed=1)), Checkpoint.save
+
+    def fit(**training):
+        return forecaster("auto", id="store", steps=40, training=training).fit(table).predict(table).to_pandas()
+
+    def interrupted(checkpoint, state):
+        save(checkpoint, state)
+        if checkpoint.path.suffix == ".2" and len(state.history) == 20:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "save", interrupted)
+        fit(checkpoint=tmp_path / "fit")
+    assert_frame_equal(fit(checkpoint=tmp_path / "fit"), fit(), check_exact=True)
+
+
+def test_a_blend_finds_the_known_best_weights_and_drops_the_useless():
+    # Independent errors are best weighed by their precision: here 0.8 and 0.2 at step 1, and the reverse at step 2.
+    size = np.array([[1, 2], [2, 1], [30, 30]])[:, None, :, None]
+    forecasts = (np.random.default_rng(0).normal(size=(3, 4000, 2, 1)) * size)[..., None]
+    origins = Origins(np.zeros(4000, int), np.arange(4000))
+    trial = Trial(origins, (0.5,), np.zeros((4000, 2, 1)), np.ones((4000, 2, 1)), np.array([-np.inf]), 4000)
+    kept, blend = Blend.pruned(trial, forecasts, [0, 0, 0], SimpleNamespace(horizon=2, levels=(0.5,), median=0))
+    assert sorted(kept) == [0, 1]
+    assert blend.weights(3)[kept.index(0)].tolist() == pytest.approx([0.8, 0.2, 0.2], abs=0.04)
