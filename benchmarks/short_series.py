@@ -10,7 +10,7 @@ from statsforecast.models import AutoARIMA, AutoETS, AutoTheta
 
 import longcast as lc
 
-given = arguments(__doc__, each=30)
+given = arguments(__doc__, each=100)
 LENGTH, HORIZON, LEVELS = 40, 12, np.array([0.1, 0.5, 0.9])
 beer, load = (pd.read_parquet(given.data / f"{name}.parquet") for name in ("stallion", "elia_load_15min"))
 SOURCES = {

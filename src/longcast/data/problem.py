@@ -47,6 +47,10 @@ class Problem(Settings):
         return len(self.deviation)
 
     @property
+    def has_inputs(self) -> bool:
+        return bool(self.known or self.observed or self.static)
+
+    @property
     def calendar_columns(self) -> int:
         return len(self.cycles) + self.markers + len(AGES) * len(self.flags)
 

@@ -35,7 +35,7 @@ FREE_LEVEL, VALUES_AT_ONCE = 1e6, 2**21
 
 class Structural(ModelConfig):
     name: ClassVar[str] = "structural"
-    reach: ClassVar[Reach] = Reach(steps=120, horizons=2, seasons=3, most=160)
+    reach: ClassVar[Reach] = Reach(steps=120, horizons=2, seasons=3, most=160, learnt=False)
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -46,7 +46,8 @@ class StructuralPredictor(Predictor[Structural]):
     prior: Tensor  # [2 G] log weights: for the series as it is, and then for its logarithm
 
     def __init__(self, config: Structural, problem: Problem) -> None:
-        super().__init__(config, problem.replace(lookback=min(problem.lookback, config.reach.most)))
+        lookback = min(problem.lookback, config.reach.most, 3 * problem.longest // 2 + 1)  # room for newer data
+        super().__init__(config, problem.replace(lookback=lookback))
         self.shape = Shape(problem.horizon, block=self.problem.lookback)
         self.season = max((season for season in problem.seasons if season < self.problem.lookback * 0.7), default=1)
         self.grid = torch.tensor(

@@ -57,8 +57,7 @@ class AutoPredictor(Predictor[Auto]):
     @property
     def steps_needed(self) -> int:
         """Without inputs, any history will do. The models that can use them must see a whole horizon."""
-        problem = self.problem
-        return problem.horizon + 1 if problem.known or problem.observed or problem.static else 1
+        return self.problem.horizon + 1 if self.problem.has_inputs else 1
 
     @property
     def affordable_windows(self) -> int:

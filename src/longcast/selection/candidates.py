@@ -41,7 +41,7 @@ def candidates(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candida
     if _suits_recent(panel, problem):
         offered.append(Candidate("recent ridge", Recent(), 0))
     elif learnable:
-        offered.append(Candidate("linear", Linear(), -1))
+        offered.append(Candidate("linear", Linear(), -1 if problem.has_inputs else -3))
     if networks:
         offered += [Candidate("timer-xl", TimerXL(), 0), Candidate("timer-xl with noise", TimerXL(noise=0.35), 0)]
     return offered

@@ -26,6 +26,6 @@ def reasons(
         sentences.append("No held-out error tells the models apart, so the kind of data decided.")
     if caught_up:
         sentences.append("The best network was then trained again, with the held-out data.")
-    if (problem.known or problem.observed or problem.static) and not any(offered[i].config.roles for i in shares):
+    if problem.has_inputs and not any(offered[i].config.roles for i in shares):
         sentences.append("The models that read the inputs did no better, so the inputs go unused.")
     return " ".join(sentences)
