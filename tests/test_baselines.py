@@ -13,7 +13,7 @@ def test_naive_errs_by_exactly_h_on_a_line():
 
 
 def test_naive_intervals_are_the_textbook_ones():
-    result = forecast("naive", daily(100 + 2 * (np.arange(50) % 2)), horizon=4)
+    result = forecast("naive", daily(100 + 2 * (np.arange(50) % 2)), horizon=4, training={"calibrate": False})
     assert (result["q0.9"] - result.forecast).to_numpy() == pytest.approx(1.28155 * 2 * np.sqrt([1, 2, 3, 4]), rel=1e-5)
 
 

@@ -54,16 +54,16 @@ def test_the_median_stays_and_no_quantile_crosses(seed, origins, steps):
     assert (np.diff(result) >= 0).all()
 
 
-@pytest.mark.parametrize("model", [lc.TimerXL(width=16, heads=2, layers=1), "seasonal-naive"])
+@pytest.mark.parametrize("model", [lc.TimerXL(width=16, heads=2, layers=1), "naive"])
 def test_a_model_s_intervals_hold_and_survive_saving(model, tmp_path):
-    noise = np.random.default_rng(0).standard_t(1, 4000).clip(-30, 30) * np.where(np.arange(4000) < 1000, 0.03, 0.15)
+    noise = np.random.default_rng(0).standard_t(2, 4000) * np.where(np.arange(4000) < 1000, 0.03, 0.15)
     table = daily(wave(4000, noise=0) + noise)
     raw, fitted = (
         forecaster(model, steps=150, lookback=28, training={"validation": 1500, "calibrate": on}).fit(table[:2500])
         for on in (False, True)
     )
     fitted.save(tmp_path / "m")
-    before, after, loaded = (each.backtest(table, windows=200) for each in (raw, fitted, lc.load(tmp_path / "m")))
+    before, after, loaded = (each.backtest(table, 1400, stride=1) for each in (raw, fitted, lc.load(tmp_path / "m")))
     assert after.metrics["coverage"] == pytest.approx(0.8, abs=0.03)
     assert before.metrics["coverage"] != pytest.approx(0.8, abs=0.05)
     assert before.to_pandas().forecast.equals(after.to_pandas().forecast)

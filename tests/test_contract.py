@@ -203,7 +203,7 @@ class TestInputsAreUsedOrRefused:
     def test_observed(self, model):
         lead = np.random.default_rng(0).normal(size=1502)
         table = daily(5 * lead[:-2], visits=lead[2:])
-        if fitted := self.fitted(model, table[:-100], "observed", "visits", horizon=2, lookback=14):
+        if fitted := self.fitted(model, table[:-100], "observed", "visits", horizon=2, lookback=14, steps=250):
             assert fitted.backtest(table, windows=50).metrics["mse"] < 2.5  # 25 without it
 
     def test_static(self, model):
@@ -211,7 +211,7 @@ class TestInputsAreUsedOrRefused:
         slopes = {f"s{number}": 1 - number % 2 * 2 for number in range(60)}
         table = stores(**{name: 500 + rng.normal(slope, 2, 40).cumsum() for name, slope in slopes.items()})
         table["trend"] = table.store.map(slopes).map({1: "up", -1: "down"})
-        if fitted := self.fitted(model, table, "static", "trend", id="store", lookback=4):
+        if fitted := self.fitted(model, table, "static", "trend", id="store", lookback=4, steps=400):
             up, down = (fitted.predict(table.assign(trend=way)).to_pandas() for way in ("up", "down"))
             assert (up.forecast - down.forecast)[6::7].mean() > 6  # 14 in truth
 

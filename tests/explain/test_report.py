@@ -54,13 +54,13 @@ def test_the_page_in_a_browser(page, browser, width):
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
     assert tab.locator("script").count() == 0
     assert tab.locator("figcaption").first.inner_text() == f"{HOSTILE} · y"
-    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 13
+    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 15
     assert tab.locator("h2").all_inner_texts()[-3:] == ["How far to trust it", "Why", "How the data was read"]
 
 
 def test_scores_come_from_steps_that_training_never_saw(tmp_path):
     table = daily(np.arange(200.0))
-    text = text_of(forecaster("naive", training={"validation": 21}).forecast(table), tmp_path)
+    text = text_of(forecaster("naive", training={"validation": 21, "calibrate": False}).forecast(table), tmp_path)
     assert "Scored on 21 values from 3 past forecasts. The model did not train on them" in text
     assert re.search(r"naive\s+4\s+-4\s", text)  # it errs by 1 to 7
     assert re.search(r"seasonal naive\s+7\s+-7\s", text)

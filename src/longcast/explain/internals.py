@@ -69,7 +69,7 @@ def selection(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
         if variables:
             weights = np.concatenate([chunk[role].flatten(0, 1).cpu().numpy() for chunk in chunks])
             weights = weights[~np.isnan(weights[:, 0])]
-            summary = np.vstack([weights.mean(0), np.percentile(weights, [10, 50, 90], axis=0)]).T
+            summary = np.vstack([weights.mean(0, np.float64), np.percentile(weights, [10, 50, 90], axis=0)]).T
             ranked = sorted(zip(variables, summary, strict=True), key=lambda pair: -pair[1][0])
             rows += [(_name(fitted, *variable), role, *numbers) for variable, numbers in ranked]
     return pd.DataFrame(rows, columns=["variable", "role", "mean", "p10", "p50", "p90"])
