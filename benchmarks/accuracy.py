@@ -47,13 +47,14 @@ rows = []
 for name in given.tasks:
     task, model = Task(given.data, name), lc.Auto(pretrained=True) if given.pretrained else given.model
     forecaster, fitting = timed(lambda: task.fit(model, seed=given.seed))
-    scores, forecasting = forecasts(task, lambda *tables: forecaster.predict(*tables).to_pandas())
+    scores, forecasting = forecasts(task, lambda *tables: task.predict(forecaster, *tables))
     ratios = {f"over {peer}": scores["wql"] / task.spec[peer] for peer in ("chronos_2", "seasonal_naive")}
     rows.append({"task": name, **scores, **ratios, "fit s": fitting, "forecast s": forecasting})
     if given.peer:
         scores, forecasting = forecasts(task, lambda *tables: chronos(task, *tables))
         rows[-1] |= {"Chronos-2 wql": scores["wql"], "Chronos-2 s": forecasting}
-    print(rows[-1], forecaster.choice, flush=True)
+    print(forecaster.choice)
+    show(rows[-1:])
 show(table := pd.DataFrame(rows))
 print(f"Geometric mean over Chronos-2: {np.exp(np.log(table['over chronos_2']).mean()):.3f}")
 gaps = (table.coverage - 0.8).abs()[table.task != "parts_intermittent"]

@@ -64,8 +64,11 @@ class Task:
         )
         return forecaster.fit(self.history(self.cutoffs[0]))
 
+    def predict(self, forecaster, history, future):
+        return forecaster.predict(history, future if self.known else None).to_pandas()
+
     def forecasts(self, forecaster):
-        return pd.concat(forecaster.predict(self.history(c), self.future(c)).to_pandas() for c in self.cutoffs)
+        return pd.concat(self.predict(forecaster, self.history(c), self.future(c)) for c in self.cutoffs)
 
     def score(self, forecasts):
         """`forecasts` has `id`, `time` and a column for each level."""
