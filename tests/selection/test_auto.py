@@ -105,6 +105,14 @@ def test_any_history_will_do_without_inputs(values):
     assert result.forecast.between(0, 9).all()
 
 
+def test_a_rare_event_keeps_its_whole_effect_though_validation_has_none():
+    promo = np.isin(np.arange(187), [20, 41, 65, 80, 102, 125, 139, 183]) * 1.0
+    table = daily(wave(187) + 2 * promo, promo=promo).assign(y=lambda t: t.y.where(t.index < 180))
+    fitted = forecaster("auto", known="promo").fit(table)
+    assert "structural" in members(fitted)
+    assert fitted.explain(table).effects.effect.to_numpy() == pytest.approx(2 * promo[180:], abs=0.3)
+
+
 def test_inputs_are_not_dropped_for_lack_of_history():
     with pytest.raises(lc.LongcastError, match=r"at least 8 steps.*longest has 5"):
         forecaster("auto", known="price").fit(daily(wave(5), price=wave(5)))

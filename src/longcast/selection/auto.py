@@ -22,6 +22,7 @@ from longcast.predictors.trial import Trial
 from longcast.selection.blend import Blend
 from longcast.selection.budget import Budget
 from longcast.selection.candidates import Candidate, candidates
+from longcast.selection.events import events, usual_values
 from longcast.selection.reasons import reasons
 from longcast.settings import ModelConfig, Settings
 from longcast.training.settings import Training
@@ -48,6 +49,7 @@ class Auto(ModelConfig):
 
 class AutoPredictor(Predictor[Auto]):
     blend: Blend
+    usual: np.ndarray  # [known input] outside events
 
     def __init__(self, config: Auto, problem: Problem) -> None:
         super().__init__(config, problem)
@@ -80,18 +82,10 @@ class AutoPredictor(Predictor[Auto]):
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         budget = Budget(training, started)
         offered = self._candidates(panel, budget)
+        self.newest = None
         self.members = [_predictor(c.config, self.problem.reaching(c.config.reach)) for c in offered]
         trial = Trial.of(panel, train_ends, self.problem, min(self.affordable_windows, budget.windows))
-        outcomes, forecasts = [], np.empty((len(offered), *trial.actual.shape, len(trial.levels)))
-        for index, member in enumerate(self.members):
-            if trains := isinstance(member, NeuralPredictor | AutoPredictor):
-                log.info("Trying %s.", offered[index].label)
-            own = (
-                budget.share(len(offered) - index + self._catches_up(panel, train_ends, budget)) if trains else training
-            )
-            own = own.replace(calibrate=training.calibrate and isinstance(member, AutoPredictor))
-            outcomes.append(member.fit(panel, train_ends, own, time.perf_counter()))
-            forecasts[index] = member.validated.predict(panel, trial.origins, self.problem.horizon)
+        outcomes, forecasts = self._try(offered, panel, train_ends, trial, budget)
 
         kept, self.blend = Blend.pruned(trial, forecasts, [candidate.trust for candidate in offered], self.problem)
         self.members, outcomes = [self.members[index] for index in kept], [outcomes[index] for index in kept]
@@ -101,9 +95,9 @@ class AutoPredictor(Predictor[Auto]):
         # Members come heaviest first, so this is the best of the networks.
         trained = next((index for index, outcome in enumerate(outcomes) if len(outcome.history)), None)
         outcome = Outcome() if trained is None else outcomes[trained]
-        self.newest = None
         if trained is not None and self._catches_up(panel, train_ends, budget):
             self.newest = _trained_on_all(self.members[trained], outcome, panel, budget.share(1))
+        self.usual = usual_values(panel)
         self._record()
         errors = [trial.absolute_error(forecast) for forecast in (*forecasts, blended)]
         shares = dict(zip(kept, self.blend.shares, strict=True))
@@ -118,6 +112,10 @@ class AutoPredictor(Predictor[Auto]):
         if self.newest:  # it has no held-out errors of its own, so it takes half of the other networks' place
             networks = [isinstance(member, NeuralPredictor) for member in self.members]
             forecasts[networks] = (forecasts[networks] + self.newest.predict(panel, origins, horizon)) / 2
+        if not all(reads := ["known" in member.config.roles for member in self.members]) and any(reads):
+            special = events(panel, origins, horizon, self.usual)
+            for blind in np.flatnonzero(np.logical_not(reads)):
+                forecasts[blind, special] = forecasts[reads.index(True), special]
         return self.blend(forecasts)
 
     def reach(self, horizon: int) -> int:
@@ -125,10 +123,11 @@ class AutoPredictor(Predictor[Auto]):
 
     def learnt(self) -> Arrays:
         arrays = {f"{index}/{k}": array for index, part in enumerate(self._parts) for k, array in part.state().items()}
-        return arrays | {"blend": self.blend.parameters.numpy()}
+        return arrays | {"blend": self.blend.parameters.numpy(), "usual": self.usual}
 
     def recall(self, learnt: Arrays, device: str) -> None:
         self.blend = Blend(torch.from_numpy(learnt["blend"]).view(-1, len(self.members)), self.problem)
+        self.usual = learnt["usual"]
         for index, part in enumerate(self._parts):
             prefix = f"{index}/"
             part.restore({k.removeprefix(prefix): array for k, array in learnt.items() if k.startswith(prefix)}, device)
@@ -143,6 +142,22 @@ class AutoPredictor(Predictor[Auto]):
         # Chronos-2 is too slow for a long trial, so our own models are blended on one first, and then meet it as one.
         chronos = Chronos2() if weights is True else Chronos2(weights=weights)
         return [Candidate("chronos-2", chronos, 0), Candidate("our own models", Auto(), 0)]
+
+    def _try(
+        self, offered: list[Candidate], panel: Panel, train_ends: np.ndarray, trial: Trial, budget: Budget
+    ) -> tuple[list[Outcome], np.ndarray]:
+        """Fit each member, and forecast the held-out data with it."""
+        outcomes, forecasts = [], []
+        for index, member in enumerate(self.members):
+            training = budget.training
+            if isinstance(member, NeuralPredictor | AutoPredictor):
+                log.info("Trying %s.", offered[index].label)
+                training = budget.share(len(offered) - index + self._catches_up(panel, train_ends, budget))
+            if not isinstance(member, AutoPredictor):  # the blend is calibrated as a whole
+                training = training.replace(calibrate=False)
+            outcomes.append(member.fit(panel, train_ends, training, time.perf_counter()))
+            forecasts.append(member.validated.predict(panel, trial.origins, self.problem.horizon))
+        return outcomes, np.stack(forecasts)
 
     def _catches_up(self, panel: Panel, train_ends: np.ndarray, budget: Budget) -> bool:
         return not (self.config.pretrained or budget.hurried) and bool((train_ends < panel.ends).any())
