@@ -118,3 +118,9 @@ def test_an_input_that_never_varied_is_reported_and_has_no_effect():
 
 def test_missing_codes_are_masked():
     assert forecast("naive", daily([1.0, 2.0, -200.0]), horizon=1, missing=-200).forecast[0] == 2
+
+
+@pytest.mark.parametrize("other", ["north", "North.", "Ｎｏｒｔｈ", "North "])
+def test_ids_that_look_alike_are_named_and_kept_apart(other):
+    with pytest.warns(lc.LongcastWarning, match="'store' holds both 'North' and .*spell them alike"):
+        assert forecast("naive", stores(North=wave(), **{other: wave()}), id="store").store.nunique() == 2

@@ -1,5 +1,7 @@
 """Placing a table's rows: which series each belongs to, and which step of it."""
 
+import unicodedata
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.grid import Grid
-from longcast.errors import LongcastError
+from longcast.errors import LongcastError, LongcastWarning
 from longcast.tables import find_column
 
 # Gaps are stored as masked steps, so one mistyped year could ask for billions of them.
@@ -118,12 +120,28 @@ def number_series(frame: pd.DataFrame, ids: tuple[str, ...]) -> tuple[np.ndarray
         codes, values = pd.factorize(column, sort=True)
         if codes.min() < 0:
             raise LongcastError(f"Id column {name!r} is empty in row {codes.argmin() + 1:,}. Fill it or drop the row.")
+        _warn_of_lookalikes(name, values)
         if count > 1:
             codes, values = pd.factorize(series * len(values) + codes, sort=True)
         series, count = codes, len(values)
     example = np.empty(count, np.int64)
     example[series] = np.arange(len(frame))
     return series, pd.DataFrame({name: column.array.take(example) for name, column in columns.items()}, range(count))
+
+
+def _warn_of_lookalikes(column: str, ids: pd.Index) -> None:
+    """They may be one series typed in two ways, or two: some systems' keys differ by case alone."""
+    spellings: dict[str, str] = {}
+    for text in (each for each in ids.tolist() if isinstance(each, str)):
+        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+        if (other := spellings.setdefault(plain, text)) != text:
+            warnings.warn(
+                f"Id column {column!r} holds both {other!r} and {text!r}, which count as different series. "
+                "If they are one, spell them alike.",
+                LongcastWarning,
+                stacklevel=2,
+            )
+            return
 
 
 def place(times: pd.Index, series: np.ndarray, keys: pd.DataFrame, grid: Grid, *, stated: bool) -> Rows:
