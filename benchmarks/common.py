@@ -2,14 +2,18 @@
 
 import argparse
 import logging
+import multiprocessing
+import resource
 import statistics
 import time
 import warnings
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import longcast as lc
 
@@ -37,6 +41,30 @@ def median_seconds(work, repeats):
     return statistics.median(timed(work)[1] for _ in range(repeats))
 
 
+def isolated(work, *given):
+    """What `work` returns in a process of its own, and the MB by which that process grew at its peak. Linux only."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_with_growth, work, *given).result()
+
+
+def _with_growth(work, *given):
+    lc.Forecaster("timer-xl", horizon=1, training=lc.Training(steps=1)).fit(pd.DataFrame({"step": range(9), "y": 1.0}))
+    before = psutil.Process().memory_info().rss / 2**20
+    return work(*given), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 - before
+
+
+def on_each_core(work, jobs):
+    """For scores, never for times."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork"), initializer=_one_thread) as pool:
+        yield from pool.map(work, jobs)
+
+
+def _one_thread():
+    import torch
+
+    torch.set_num_threads(1)
+
+
 def show(rows):
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format), flush=True)
 
@@ -55,21 +83,25 @@ class LongHorizon:
         table = pd.read_parquet(folder / f"{name}.parquet")
         borders = {"ETTh1": (8640, 11520, 14400), "ETTm1": (34560, 46080, 57600)}
         train, test, end = borders.get(name) or (int(0.7 * len(table)), len(table) - int(0.2 * len(table)), len(table))
+        table = table.rename(columns={"timestamp": "date"})
         if table["date"].duplicated().any():
             table["date"] = np.arange(len(table))
         values = table.drop(columns="date")
         table[values.columns] = (values - values[:train].mean()) / values[:train].std(ddof=0)
         return cls(table[:end], list(values), train, test)
 
-    def fit(self, horizon, model="timer-xl", **training):
-        training = lc.Training(validation=self.test - self.train, **training)
-        return lc.Forecaster(model, horizon=horizon, target=self.targets, training=training).fit(
-            self.table[: self.test]
-        )
+    def before_test(self):
+        """The same protocol with the validation rows as its test, for choosing settings."""
+        return replace(self, table=self.table[: self.test], train=int(0.85 * self.train), test=self.train)
 
-    def score(self, forecaster):
-        backtest = forecaster.backtest(
-            self.table, windows=len(self.table) - self.test - forecaster.horizon + 1, stride=1
-        )
+    def fit(self, horizon, model="timer-xl", lookback=None, **training):
+        training = lc.Training(validation=self.test - self.train, **training)
+        forecaster = lc.Forecaster(model, horizon=horizon, target=self.targets, lookback=lookback, training=training)
+        return forecaster.fit(self.table[: self.test])
+
+    def score(self, forecaster, stride=1):
+        windows = (len(self.table) - self.test - forecaster.horizon) // stride + 1
+        backtest = forecaster.backtest(self.table, windows=windows, stride=stride)
         assert not backtest.refitted
-        return {name: backtest.metrics[name] for name in ("mse", "mae", "coverage")}
+        errors = backtest.median - backtest.truth.actual
+        return {"mse": np.nanmean(errors**2), "mae": np.nanmean(np.abs(errors))}

@@ -11,7 +11,7 @@ from peers import NeuralForecastTFT, PytorchForecastingTFT
 from tasks import LEVELS, Task
 
 given = arguments(
-    __doc__, tasks=["beer_stallion", "sales_walmart", "price_nordpool"], seconds=30.0, rates=[0.002, 0.01]
+    __doc__, tasks=["beer_stallion", "sales_walmart", "price_nordpool"], seconds=20.0, rates=[0.002, 0.01]
 )
 CALENDARS = {"MS": {"month": 12}, "W-FRI": {"month": 12}, "h": {"hour": 24, "day_of_week": 7}}
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from longcast.inspection import inspect as inspect
     from longcast.networks.tft import TFT as TFT
     from longcast.networks.timer_xl import TimerXL as TimerXL
+    from longcast.networks.timer_xl import TimerXLDecay as TimerXLDecay
     from longcast.predictors.chronos import Chronos2 as Chronos2
     from longcast.predictors.linear import Linear as Linear
     from longcast.predictors.naive import Naive as Naive
@@ -43,6 +44,7 @@ _HOMES = {
     "SeasonalNaive": "predictors.naive",
     "TFT": "networks.tft",
     "TimerXL": "networks.timer_xl",
+    "TimerXLDecay": "networks.timer_xl",
     "Training": "training.settings",
     "compare": "evaluation.comparison",
     "example": "examples",

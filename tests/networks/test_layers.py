@@ -1,6 +1,5 @@
 """Each layer against a plain transcription of its formula."""
 
-import itertools
 import math
 
 import numpy as np
@@ -11,52 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from longcast.layers.attention import TimeAttention, time_mask
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import carried_forward, seasonal_mean, trailing_means
 from longcast.layers.quantiles import ordered
 from longcast.training.losses import step_loss
 
 series = arrays(float, st.integers(1, 30), elements=st.integers(-50, 50).map(float) | st.just(math.nan))
-
-
-def plain_time_attention(layer, x, dependency):
-    """Equations 6 to 8 of the Timer-XL paper, one pair of tokens at a time."""
-    variables, tokens, width = x.shape
-    size = width // layer.heads
-    q, k, v = layer.project(x).view(variables, tokens, 3, layer.heads, size).unbind(2)
-
-    def rotary(distance):
-        matrix = torch.eye(size)
-        for r in range(size // 4):
-            angle = distance * 10_000 ** (-2 * r / (size / 2))
-            turn = [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
-            matrix[2 * r : 2 * r + 2, 2 * r : 2 * r + 2] = torch.tensor(turn)
-        return matrix
-
-    outputs = []
-    for m, i, head in itertools.product(range(variables), range(tokens), range(layer.heads)):
-        keys = [(n, j) for n in range(variables) for j in range(i + 1) if dependency[m][n]]
-        other = 0.7  # the paper's v; its u is this much above the learnt difference
-        bias = [other + layer.same_variable[head, 0, 0] * (m == n) for n, _ in keys]
-        scores = [q[m, i, head] @ rotary(i - j) @ k[n, j, head] + b for (n, j), b in zip(keys, bias, strict=True)]
-        outputs.append((torch.stack(scores) / size**0.5).softmax(0) @ torch.stack([v[n, j, head] for n, j in keys]))
-    return layer.merge(torch.stack(outputs).view(x.shape))
-
-
-@pytest.mark.parametrize("dependency", [[[1]], [[1, 1, 1]] * 3, [[1, 1, 1], [0, 1, 0], [0, 0, 1]]])
-def test_time_attention_in_values_and_gradients(dependency):
-    torch.manual_seed(0)
-    layer, x = TimeAttention(32, 2), torch.randn(len(dependency), 5, 32, requires_grad=True)
-    mask = time_mask(torch.tensor(dependency).bool(), 5) if len(dependency) > 1 else None
-    fused, plain = (
-        layer(x[None], mask, torch.zeros(1, len(x), 5, dtype=torch.bool))[0],
-        plain_time_attention(layer, x, dependency),
-    )
-    torch.testing.assert_close(fused, plain)
-    inputs = [x, *layer.parameters()]
-    ours, theirs = (torch.autograd.grad(y.square().sum(), inputs, materialize_grads=True) for y in (fused, plain))
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
 
 @given(series, st.integers(1, 9))

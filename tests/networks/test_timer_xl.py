@@ -9,6 +9,7 @@ import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
 from longcast.data.windows import Shape, Window
+from longcast.layers import tiles
 
 L, H, P = 48, 10, 6
 LEADS = torch.arange(1, H + 1).expand(L // P, H)
@@ -35,6 +36,8 @@ def build(config, targets=3):
     network = config.build(problem).eval()
     for weight in network.parameters():  # weights that start at zero would hide a leak
         torch.nn.init.normal_(weight, std=0.3)
+    if config.variables == "grouped":
+        network.stack.groups.copy_(torch.tensor([[2, 0], [1, -1]]))
 
     def run(window):
         batch, scale = normalise(window, problem, config.shape(problem))
@@ -56,16 +59,24 @@ def window(seed, targets=3):
     return Window(past, identity, inputs(L + H), inputs(L), torch.zeros(2, 0), torch.rand(2, L + H, 1))
 
 
-@pytest.mark.parametrize("form", ["extended", "published"])
-@pytest.mark.parametrize("variables", ["joint", "independent"])
-@pytest.mark.parametrize("token", [0, 3, 6])
-def test_no_token_sees_the_future(form, variables, token):
-    run, first, other, end = (
-        build(lc.TimerXL(form=form, variables=variables, **SMALL)),
-        window(1),
-        window(2),
-        (token + 1) * P,
-    )
+SWITCHES = ("decay", "relative_bias", "gate", "layer_scale", "spectral_filter")
+VARIANTS = [
+    *({"form": form, "variables": how} for form in ("extended", "published") for how in ("joint", "independent")),
+    *({switch: True} for switch in SWITCHES),
+    {"attention": "pooled"},
+    {"variables": "grouped", "group_size": 2},
+    {"attention": "pooled", "variables": "grouped", "group_size": 2, **dict.fromkeys(SWITCHES, True)},
+]
+
+
+@pytest.mark.parametrize("settings", VARIANTS, ids=str)
+@pytest.mark.parametrize(("token", "padding"), [(0, 0), (3, 0), (6, 0), (3, 2 * P)])
+def test_no_token_sees_the_future(settings, token, padding, monkeypatch):
+    monkeypatch.setattr(tiles, "BLOCK", 2)
+    monkeypatch.setattr(tiles, "_runs", tiles._runs.__wrapped__)
+    run, first, other, end = build(lc.TimerXL(**settings, **SMALL)), window(1), window(2), (token + 1) * P
+    first.past[..., :padding] = torch.nan
+    real = slice(padding // P, token + 1)
     changed = replace(
         first,
         past=torch.cat([first.past[..., :end], 5 * other.past[..., end:]], -1),
@@ -73,7 +84,7 @@ def test_no_token_sees_the_future(form, variables, token):
         known=torch.cat([first.known[:, : end + H], other.known[:, end + H :]], 1),
     )
     before, after = run(first), run(changed)
-    torch.testing.assert_close(before[:, :, : token + 1], after[:, :, : token + 1], atol=2e-3, rtol=1e-3)
+    torch.testing.assert_close(before[:, :, real], after[:, :, real], atol=2e-3, rtol=1e-3)
     assert not torch.allclose(before[:, :, token + 1], after[:, :, token + 1], atol=0.1)
 
 
@@ -90,10 +101,10 @@ def test_the_order_of_columns_is_idle(form):
     torch.testing.assert_close(run(permuted), run(first)[:, order], atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("variables", "reads_others"), [("joint", True), ("independent", False)])
+@pytest.mark.parametrize(("variables", "reads_others"), [("joint", True), ("grouped", True), ("independent", False)])
 def test_the_dependency_mask(variables, reads_others):
-    run, first = build(lc.TimerXL(variables=variables, **SMALL)), window(1)
-    changed = replace(first, past=torch.cat([first.past[:, :1], window(2).past[:, 1:]], 1))
+    run, first = build(lc.TimerXL(variables=variables, group_size=2, **SMALL)), window(1)
+    changed = replace(first, past=torch.stack([first.past[:, 0], window(2).past[:, 1], first.past[:, 2]], 1))
     assert torch.allclose(run(first)[:, 0], run(changed)[:, 0], atol=1e-5) != reads_others
 
 

@@ -77,7 +77,7 @@ class TestValidation:
     def test_training_and_validation_share_no_target(self, validation, monkeypatch):
         labels, examples = {True: set(), False: set()}, Sampler.examples
 
-        def watched(sampler, picks, leads, stops, generator=None):
+        def watched(sampler, picks, leads, stops, generator=None, own=None):
             made = examples(sampler, picks, leads, stops, generator)
             ends = picks.step[:, None] - sampler.patch * torch.arange(len(leads) - 1, -1, -1)
             labels[generator is None] |= set((ends[..., None] + leads)[made.weight[:, 0] > 0].tolist())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import longcast as lc
-from longcast.cli.options import PRETRAINED, Flags, models, take, with_flags
+from longcast.cli.options import PARTS, PRETRAINED, Flags, models, take, with_flags
 from longcast.errors import LongcastError, suggestion
 from longcast.files import check_writable
 
@@ -20,7 +20,6 @@ log = logging.getLogger("longcast")
 TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.")]
 ModelPath = Annotated[Path, typer.Argument(help="A model that fit saved.")]
 DESTINATIONS = ("out", "plot", "report")
-PARTS = ("importance", "effects", "attention", "selection", "gates", "regimes")
 FITTING = ("Horizon", "Columns", "Inputs", "Time grid", "Model settings")
 VIEWS = ("scores", "series", "steps", "forecasts")
 

@@ -14,7 +14,11 @@ from longcast.errors import LongcastError, suggestion
 Flags = dict[str, Any]
 Command = Callable[..., None]
 
-MODELS = "auto (the default), timer-xl, tft, chronos-2, linear, seasonal-naive or naive"
+MODELS = "auto (the default), timer-xl, timer-xl-decay, tft, chronos-2, linear, seasonal-naive or naive"
+PARTS = (
+    *("importance", "effects", "attention", "regimes"),
+    *("selection", "gates", "half_lives", "bias", "head_gates", "groups"),
+)
 # group -> name -> (type, help). A flag left out is None, so that the config file or the library's default holds.
 GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Columns": {
@@ -78,7 +82,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "plot": (Path, "Draw a picture to this .png, .svg or .pdf."),
         "report": (Path, "Write a report to this .html file."),
     },
-    "Explanation": {"show": (str, "importance (the default), effects, attention, selection, gates or regimes.")},
+    "Explanation": {"show": (str, f"{', '.join(PARTS)}. The first is the default.")},
     "Output": {"out": (Path, "The file to write. A table is .csv, .tsv, .parquet, .xlsx or .json; CSV if left out.")},
     "General": {
         "config": (Path, "A TOML file of settings. Flags overrule it."),

@@ -34,6 +34,11 @@ class Timeline:
         ticks = self.ticks(series, steps)
         return self.grid.clock_at(ticks) if self.grid.slots else ticks
 
+    def clock(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Integers that rise by one with each regular step, and are the same for a time in every table."""
+        exceptions = np.searchsorted(self.grid.exceptions, self.instants(series, steps)) if self.grid.exceptions else 0
+        return self.ticks(series, steps) // self.grid.stride - exceptions
+
     def times(self, series: np.ndarray, steps: np.ndarray) -> pd.Index:
         return self.grid.times(self.ticks(series, steps), self.like)
 

@@ -3,7 +3,8 @@
 Axes: B windows, N targets, L steps of history, H steps ahead, T blocks of history.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -38,6 +39,20 @@ class Batch:
     def started(self) -> Tensor:
         """`[B, N, L]`: false in the padding before a target's first reading."""
         return (~self.past.isnan()).cumsum(-1) > 0
+
+    def newest(self, blocks: int) -> Self:
+        """Only the last few blocks of history."""
+        older = max(self.level.shape[-1] - blocks, 0)
+        start = older * (self.past.shape[-1] // self.level.shape[-1])
+        return replace(
+            self,
+            past=self.past[..., start:],
+            level=self.level[..., older:],
+            spread=self.spread[..., older:],
+            known=self.known[:, start:],
+            observed=self.observed[:, start:],
+            calendar=self.calendar[:, start:],
+        )
 
 
 @dataclass(frozen=True)
@@ -88,10 +103,13 @@ def normalise(window: Window, problem: Problem, shape: Shape) -> tuple[Batch, Sc
         threshold = known.new_tensor([COMMONEST + 0.5 if problem.known[column] else 0 for column in problem.flags])
         flags = known[..., list(problem.flags)]
         calendar = torch.cat([calendar, flag_ages(flags > threshold, flags < threshold)], -1)
+    # The padding takes the statistics of the first block with a reading, so that nothing seems to change there.
+    blocks = torch.arange(scale.count.shape[-1], device=centre.device)
+    blocks = blocks.maximum((scale.count[..., :-1] == 0).sum(-1, keepdim=True))
     batch = Batch(
         past=((window.past - centre) / deviation).float(),
-        level=((scale.centre - centre) / deviation).float().masked_fill_(scale.count == 0, 0),
-        spread=(scale.deviation / deviation).float().clamp_(1e-5, 1e5),
+        level=((scale.centre.gather(-1, blocks) - centre) / deviation).float(),
+        spread=(scale.deviation.gather(-1, blocks) / deviation).float().clamp_(1e-5, 1e5),
         target=window.target,
         known=known,
         observed=window.observed,

@@ -23,10 +23,25 @@ class Shape:
     block: int  # windows come in whole blocks, with running statistics for each
     patch: int | None = None  # a causal model forecasts from the end of every patch, not only the last
     joint: bool = False  # whether a target reads the others, so that they must share a window
+    jump: int = 1  # a window's start moves this many steps at a time; in between it only grows, so a cache stays true
 
     def cost(self, length: int, targets: int, ahead: int) -> int:
         """Roughly the values that one window's forecast holds at once. A step with its own token counts for many."""
-        return targets * (length + 8 * ahead) + 16 * (length + ahead) * (self.joint and not self.patch)
+        tokens = targets * (length // self.patch) // 2 if self.patch else (length + ahead) * self.joint
+        return targets * (length + 8 * ahead) + 16 * tokens
+
+
+@dataclass(frozen=True)
+class Span:
+    """The window rule: a forecast reads `lookback` steps, less up to `jump - 1`, so as to start on a fixed boundary."""
+
+    lookback: int
+    jump: int
+    clock: Tensor  # [B] the origin's number, on a count that does not depend on where the table starts
+
+    @property
+    def steps(self) -> Tensor:
+        return self.lookback - -self.clock % self.jump
 
 
 @dataclass(frozen=True)
@@ -39,18 +54,39 @@ class Window:
     observed: Tensor  # [B, L, input]
     static: Tensor  # [B, input]
     calendar: Tensor  # [B, L + H, cycle or marker]
+    span: Span | None = None  # of a window to forecast from; training learns every length at once
 
     def advanced(self, values: Tensor) -> Self:
         """The window some steps later, had the targets taken these `[B, N, steps]` values."""
         steps, length = values.shape[-1], self.past.shape[-1]
         unobserved = self.observed.new_full((len(values), steps, self.observed.shape[-1]), torch.nan)
-        return replace(
+        later = replace(
             self,
             past=torch.cat([self.past, values], -1)[..., -length:],
             observed=torch.cat([self.observed, unobserved], 1)[:, -length:],
             known=self.known[:, steps:],
             calendar=self.calendar[:, steps:],
         )
+        return later.within(replace(self.span, clock=self.span.clock + steps)) if self.span else later
+
+    def within(self, span: Span) -> Self:
+        """With all that is older than the span masked."""
+        length, places = self.past.shape[-1], torch.arange(self.known.shape[1], device=self.past.device)
+        old = (places < length - span.steps[:, None])[..., None]
+        return replace(
+            self,
+            past=self.past.masked_fill(old[:, :length].mT, torch.nan),
+            observed=self.observed.masked_fill(old[:, :length], torch.nan),
+            known=self.known.masked_fill(old, torch.nan),
+            calendar=self.calendar.masked_fill(old, torch.nan),
+            span=span,
+        )
+
+    def repeated(self, times: int) -> Self:
+        """Each window so many times in a row."""
+        tensors = {name: x.repeat_interleave(times, 0) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        span = self.span and replace(self.span, clock=self.span.clock.repeat_interleave(times))
+        return replace(self, **tensors, span=span)  # type: ignore[arg-type]
 
 
 class Windows:
@@ -91,14 +127,15 @@ class Windows:
             calendar=_gather(self.calendar, rows, outside),
         )
 
-    def at(self, origins: Origins, ahead: int) -> Window:
+    def at(self, origins: Origins, ahead: int, jump: int = 1) -> Window:
         """The windows to forecast from. One that holds no reading of a target borrows the latest earlier one."""
         every = torch.arange(self.targets.shape[1], device=self.device).expand(len(origins.series), -1)
         window = self.cut(self.tensor(origins.series), self.tensor(origins.step), every, ahead)
+        span = Span(self.lookback, jump, self.tensor(self.panel.timeline.clock(*origins)))
+        window = window.within(span) if jump > 1 else replace(window, span=span)
         for index, target in window.past.isnan().all(-1).nonzero().tolist():
-            window.past[index, target, -self.lookback] = self.panel.latest(
-                origins.series[index], origins.step[index], target
-            )
+            latest = self.panel.latest(origins.series[index], origins.step[index], target)
+            window.past[index, target, -int(span.steps[index])] = latest
         return window
 
 

@@ -68,6 +68,7 @@ def briefing(explanation: "Explanation") -> Briefing:
         effects=effects,
         effect_sentences=list(remarks.on_effects(effects, timeline.like.name)),
         attention=explanation.attention_map() if attends else None,
+        heads=explanation.heads_at(origin),
         selection=explanation.selection.groupby("role", sort=False).head(5) if selects else None,
         gates=explanation.gates if selects else None,
         training=fitted.outcome.by_step,

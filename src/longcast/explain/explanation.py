@@ -17,9 +17,12 @@ from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.files import PathLike
 from longcast.fitted import Fitted
 from longcast.forecast import Forecast
+from longcast.networks.base import Internals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from longcast.report.charts import Heads
 
 
 class Explanation:
@@ -73,19 +76,39 @@ class Explanation:
         return internals.gates(self.fitted, *self._recent)
 
     @cached_property
+    def half_lives(self) -> pd.DataFrame:
+        """`layer`, `head` and `half_life`: the steps of distance over which its decay halves a key's weight."""
+        return internals.half_lives(self.fitted, *self._any)
+
+    @cached_property
+    def bias(self) -> pd.DataFrame:
+        """`layer`, `head`, `lag` and `bias`: what distance adds to a key's score, decay included."""
+        return internals.bias(self.fitted, *self._any)
+
+    @cached_property
+    def head_gates(self) -> pd.DataFrame:
+        """The ids, the time, `layer`, `head`, `lag` and `gate`: how far open each head is there, from 0 to 1."""
+        return internals.head_gates(self.fitted, self.forecast.panel, self.origins)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """`group` and `target`: the targets that attend to each other in full."""
+        return internals.groups(self.fitted, *self._any)
+
+    @cached_property
     def regimes(self) -> pd.DataFrame:
         """The ids, a cutoff's time, `distance` and `unusual`: where attention departs from the series' habit."""
         return internals.regimes(self.fitted, self.history, self.origins.series)
 
     def plot(self, path: PathLike | None = None, *, series: object = None) -> "Figure":
-        """Importance, and for one series (the largest by default) the effects and the attention map."""
+        """Importance, and for one series (the largest by default) the effects, the attention and the heads."""
         from longcast.report.pictures import explanation_figure
 
         origin, timeline = self.origin_of(series), self.forecast.panel.timeline
         attention = self.attention_map(series) if self.has("attention") else None
         title = timeline.title(int(origin.series[0]))
-        figure = explanation_figure(self.importance, self.effects_at(origin), attention, timeline.like.name, title)
-        return figure.saved(path)
+        parts = self.importance, self.effects_at(origin), attention, self.heads_at(origin)
+        return explanation_figure(*parts, timeline.like.name, title).saved(path)
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page."""
@@ -96,9 +119,16 @@ class Explanation:
         write_page(briefing(self), path)
 
     def has(self, part: str) -> bool:
-        """Whether the model has "attention", "selection" or "gates"."""
-        found = next(self.fitted.internals(self.forecast.panel, self.origins.take([0])), None)
-        return found is not None and (part == "attention" or bool(getattr(found, part)))
+        """Whether the model has this field of `Internals`."""
+        return self._internals is not None and self._internals.has(part)
+
+    def heads_at(self, origin: Origins) -> "Heads":
+        """What a picture of decay attention needs, for one series."""
+        from longcast.report.charts import Heads
+
+        gates = internals.head_gates(self.fitted, self.forecast.panel, origin) if self.has("head_gates") else None
+        half_lives = self.half_lives if self.has("rates") else None
+        return Heads(self.bias if self.has("bias") else None, half_lives, gates)
 
     def effects_at(self, origins: Origins) -> pd.DataFrame:
         return effects(self.fitted, self.forecast.panel, origins, self.forecast.values.shape[1])
@@ -118,6 +148,14 @@ class Explanation:
 
     def __repr__(self) -> str:
         return self.importance.to_string(index=False, na_rep="", float_format="{:.3f}".format)
+
+    @cached_property
+    def _internals(self) -> Internals | None:
+        return next(self.fitted.internals(*self._any), None)
+
+    @property
+    def _any(self) -> tuple[Panel, Origins]:
+        return self.forecast.panel, self.origins.take([0])
 
     @property
     def _recent(self) -> tuple[Panel, Origins]:

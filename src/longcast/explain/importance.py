@@ -13,7 +13,7 @@ from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.fitted import Fitted
 from longcast.predictors.trial import pinball
 
-WINDOWS, MOST_VALUES, ALIKE = 512, 2**23, 0.95
+WINDOWS, MOST_VALUES, MOST_SETS, ALIKE = 512, 2**23, 8, 0.95
 Columns = dict[str, list[int]]  # by field of the panel
 
 
@@ -47,17 +47,20 @@ def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
     by_window = windows.targets.reshape(len(drawn), -1, len(targets))
     actual = by_window[:, lookback : lookback + horizon]
 
+    # Many targets are shuffled several at a time. Each answers for its own loss, and for a share of the others'.
+    sets = np.arange(len(targets)) % MOST_SETS == np.arange(min(len(targets), MOST_SETS))[:, None]
+
     def loss(panel: Panel) -> np.ndarray:
         forecast = fitted.forecast(panel, panel.last_origins, horizon)
         return np.nansum(pinball(actual, forecast.values, forecast.levels), axis=(0, 1))
 
     def variants() -> Iterator[Panel]:
-        for target in range(len(targets)):
+        for together in sets:
             # Another window's history would bring another level. In a new order it keeps the level and loses the rest.
             shuffled = by_window.copy()
-            past = shuffled[:, :lookback, target]
-            window, step = np.nonzero(~np.isnan(past))
-            past[window, step] = past[window, step[np.lexsort((random.random(len(step)), window))]]
+            for past in (shuffled[:, :lookback, target] for target in np.flatnonzero(together)):
+                window, step = np.nonzero(~np.isnan(past))
+                past[window, step] = past[window, step[np.lexsort((random.random(len(step)), window))]]
             yield replace(windows, targets=shuffled.reshape(windows.targets.shape))
         for _, _, columns in inputs(fitted.schema):
             changed = {field: getattr(windows, field).copy() for field in columns}
@@ -68,7 +71,9 @@ def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
 
     usual = loss(windows)
     floor = 1e-9 * np.nansum(np.abs(actual), axis=(0, 1)) + 1e-300  # for a forecast that is perfect
-    table["importance"] = [np.mean((loss(variant) - usual) / (usual + floor)) for variant in variants()]
+    rises = np.array([(loss(variant) - usual) / (usual + floor) for variant in variants()])
+    own, others = (rises[: len(sets)] * sets).sum(0), (rises[: len(sets)] * ~sets).sum(1) / sets.sum(1)
+    table["importance"] = [*(own + others @ sets) / len(targets), *rises[len(sets) :].mean(1)]
     table["similar_to"] = table["variable"].map(_near_duplicates(fitted.schema, history))
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from longcast.data.flags import AGES
 from longcast.data.panel import Origins, Panel
@@ -15,16 +16,25 @@ from longcast.networks.base import Internals
 
 REGIME_DISTANCE = 0.3  # the threshold in the TFT paper
 REGIME_WINDOWS, REGIME_VALUES = 20_000, 2**25
+PARTS = {  # a field of `Internals`: what the user calls it, and where to find it
+    "attention": ("attention", "'timer-xl' and 'tft' have it"),
+    "selection": ("selection", "'tft' has it"),
+    "gates": ("gates", "'tft' has it, and 'timer-xl-decay' has head_gates"),
+    "rates": ("half_lives", "'timer-xl-decay' has them"),
+    "bias": ("bias by distance", "'timer-xl-decay' has it"),
+    "head_gates": ("head_gates", "'timer-xl-decay' has them"),
+    "groups": ("groups", "Timer-XL with variables='grouped' has them"),
+}
 
 
 def read(fitted: Fitted, panel: Panel, origins: Origins, part: str) -> Iterator[Internals]:
     """The internals at these origins, if the model has that part."""
     chunks = fitted.internals(panel, origins)
     first = next(chunks, None)
-    if first is None or (part != "attention" and not getattr(first, part)):
+    if first is None or not first.has(part):
+        name, others = PARTS[part]
         has = "importance and effects" if first is None else "importance, effects, attention and regimes"
-        others = "'timer-xl' and 'tft' have it" if part == "attention" else "'tft' has it"
-        raise LongcastError(f"The model {fitted.model.name!r} has no {part}; {others}. This one offers {has}.")
+        raise LongcastError(f"The model {fitted.model.name!r} has no {name}; {others}. This one offers {has}.")
     return chain([first], chunks)
 
 
@@ -35,11 +45,45 @@ def _forecasting(internals: Internals) -> np.ndarray:
 
 def attention(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
     chunks = [(_forecasting(chunk).mean(3), chunk.keys.numpy()) for chunk in read(fitted, panel, origins, "attention")]
-    weights, keys = np.concatenate([weights for weights, _ in chunks]), chunks[0][1]
-    real = np.broadcast_to((origins.step[:, None] + keys >= 0)[:, None, None], weights.shape)  # not padding
+    return _by_time(panel, origins, chunks, "weight")
+
+
+def head_gates(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
+    chunks = [(_array(c.head_gates), c.keys.numpy()) for c in read(fitted, panel, origins, "head_gates")]
+    return _by_time(panel, origins, chunks, "gate")
+
+
+def half_lives(fitted: Fitted, panel: Panel, origin: Origins) -> pd.DataFrame:
+    rates = _array(next(read(fitted, panel, origin, "rates")).rates)
+    layer, head = np.indices(rates.shape).reshape(2, -1)
+    return pd.DataFrame({"layer": layer, "head": head, "half_life": np.log(2) / rates.ravel()})
+
+
+def bias(fitted: Fitted, panel: Panel, origin: Origins) -> pd.DataFrame:
+    chunk = next(read(fitted, panel, origin, "bias"))
+    values, lags = _array(chunk.bias)[..., ::-1], -chunk.keys.numpy()[::-1]
+    layer, head, key = np.indices(values.shape).reshape(3, -1)
+    return pd.DataFrame({"layer": layer, "head": head, "lag": lags[key], "bias": values.ravel()})
+
+
+def groups(fitted: Fitted, panel: Panel, origin: Origins) -> pd.DataFrame:
+    members = _array(next(read(fitted, panel, origin, "groups")).groups)
+    targets = pd.Index(fitted.schema.layout.roles.target).take(members[members >= 0])
+    return pd.DataFrame({"group": np.nonzero(members >= 0)[0], "target": targets})
+
+
+def _array(tensor: Tensor | None) -> np.ndarray:
+    assert tensor is not None, "`read` has checked it"
+    return tensor.cpu().numpy()
+
+
+def _by_time(panel: Panel, origins: Origins, chunks: list[tuple[np.ndarray, np.ndarray]], name: str) -> pd.DataFrame:
+    """A table of `[window, layer, head, key]` values, each given with the steps of its keys."""
+    values, keys = np.concatenate([values for values, _ in chunks]), chunks[0][1]
+    real = np.broadcast_to((origins.step[:, None] + keys >= 0)[:, None, None], values.shape)  # not padding
     origin, layer, head, key = np.nonzero(real)
     table = panel.timeline.frame(origins.series[origin], origins.step[origin] + keys[key])
-    return table.assign(layer=layer, head=head, lag=-keys[key], weight=weights[real])
+    return table.assign(layer=layer, head=head, lag=-keys[key], **{name: values[real]})
 
 
 def attention_by_step(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:

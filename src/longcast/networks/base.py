@@ -7,12 +7,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 from torch import Tensor, nn
 
+from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
+from longcast.layers.time_attention import KeyValues
 from longcast.settings import ModelConfig
+
+Caches = dict[int, KeyValues]  # by layer
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,13 @@ class Internals:
     forecasting: int  # how many of the last queries make the forecast
     selection: dict[str, Tensor] = field(default_factory=dict)  # by role: [B, step, variable], NaN in the padding
     gates: dict[str, Tensor] = field(default_factory=dict)  # by block: [B] how far open it is
+    rates: Tensor | None = None  # [layer, head] of decay, for each step of distance
+    bias: Tensor | None = None  # [layer, head, key] what its distance from the last query adds to a key's score
+    head_gates: Tensor | None = None  # [B, layer, head, key] how far open each head is at that token
+    groups: Tensor | None = None  # [group, member] target columns, and -1 for no one
+
+    def has(self, part: str) -> bool:
+        return getattr(self, part) is not None and len(getattr(self, part)) > 0
 
 
 class Network(nn.Module, ABC):
@@ -36,13 +48,19 @@ class Network(nn.Module, ABC):
         """For a network with attention."""
         return None
 
+    def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
+        """Take from the training data what is computed once, and not trained."""
+
 
 class DenseNetwork(Network):
     """A causal network, which can learn from a forecast at every token of a window."""
 
     @abstractmethod
-    def dense(self, batch: Batch, leads: Tensor) -> Tensor:
-        """`[B, N, T, S, Q]`: the last T tokens' outputs, `leads[t]` steps past their ends, in their blocks' units."""
+    def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
+        """`[B, N, T, S, Q]`: the last T tokens' outputs, `leads[t]` steps past their ends, in their blocks' units.
+
+        A network whose windows jump can be given a cache for each layer, which it fills.
+        """
 
 
 class NetworkConfig(ModelConfig, ABC):

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
-from longcast.layers.attention import InterpretableAttention
 from longcast.layers.gating import GRN, Gate, Record
+from longcast.layers.interpretable import InterpretableAttention
 from longcast.layers.lookup import Kind
 from longcast.layers.selection import VariableSelection
 from longcast.networks.base import Internals, Network, NetworkConfig

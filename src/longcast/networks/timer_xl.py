@@ -5,27 +5,30 @@ Axes: B windows, N targets, L steps of history, T tokens, P patch, S steps ahead
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from longcast.data.groups import correlated_groups
+from longcast.data.panel import Panel
 from longcast.data.problem import Horizon, Lookback, Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
-from longcast.layers.attention import Block, time_mask
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
 from longcast.layers.inputs import InputChannels
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.step_head import StepHead
-from longcast.networks.base import DenseNetwork, Internals, NetworkConfig
+from longcast.networks.base import Caches, DenseNetwork, Internals, NetworkConfig
+from longcast.networks.timer_xl_stack import Stack
 
 MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
+JUMPS = 32  # a cached window gives up at most one part in so many of its lookback
 INPUT_PARTS = 8  # an input enters a token as this many means, which overfits less than every step
 
 
@@ -42,9 +45,16 @@ class TimerXL(NetworkConfig):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     noise: Annotated[float, Field(ge=0, le=10)] = 0.0
     statistics: Literal["running", "window"] = "running"
-    variables: Literal["joint", "independent"] | None = None
+    variables: Literal["joint", "grouped", "independent"] | None = None
+    group_size: Annotated[int, Field(ge=2, le=256)] = 8
     output: Horizon | None = None
     form: Literal["extended", "published"] = "extended"
+    attention: Literal["full", "pooled"] = "full"
+    decay: bool = False
+    relative_bias: bool = False
+    gate: bool = False
+    layer_scale: bool = False
+    spectral_filter: bool = False
 
     @classmethod
     def published(cls, **changes: Any) -> Self:
@@ -59,6 +69,8 @@ class TimerXL(NetworkConfig):
                 f"width={self.width} cannot be split among heads={self.heads}: each head needs a multiple of 4 "
                 f"channels for its rotary positions. Use a width that is a multiple of {4 * self.heads}."
             )
+        if self.form == "published" and self.variables == "grouped":
+            raise ValueError("The published form has no groups. Use variables='joint', or the extended form.")
         return self
 
     @property
@@ -82,13 +94,30 @@ class TimerXL(NetworkConfig):
 
     def shape(self, problem: Problem) -> Shape:
         assert self.patch and self.output
-        block = self.patch * (1 if self.statistics == "running" else -(-problem.lookback // self.patch))
-        return Shape(self.output, block, self.patch, joint=self.variables == "joint")
+        tokens, running = -(-problem.lookback // self.patch), self.statistics == "running"
+        cached = running and self.attention == "full" and self.variables != "grouped" and not self.spectral_filter
+        return Shape(
+            self.output,
+            block=self.patch * (1 if running else tokens),
+            patch=self.patch,
+            joint=self.variables != "independent",
+            jump=self.patch * (tokens // JUMPS) if cached and tokens >= 2 * JUMPS else 1,
+        )
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:
         if self.form == "published":
             return {"loss": "mse", "learning_rate": 1e-4, "weight_decay": 0.0, "batch_size": 32}
         return {"learning_rate": 3e-3 * min(1, 64 / (self.width or 64))}
+
+
+class TimerXLDecay(TimerXL):
+    """Timer-XL with decay, a bias by distance and gated heads. This is not the paper's form."""
+
+    name: ClassVar[str] = "timer-xl-decay"
+
+    decay: bool = True
+    relative_bias: bool = True
+    gate: bool = True
 
 
 def _choose_patch(problem: Problem) -> int:
@@ -101,22 +130,24 @@ def _choose_patch(problem: Problem) -> int:
 
 
 class Decoder(DenseNetwork):
-    """The stack that both forms share."""
+    """What both forms share."""
 
     def __init__(self, config: TimerXL, problem: Problem) -> None:
         super().__init__()
         assert config.width and config.feedforward and config.patch and config.output, "resolve the config first"
         self.width, self.patch, self.horizon = config.width, config.patch, config.output
-        self.joint = config.variables == "joint"
-        self.blocks = nn.ModuleList(
-            Block(self.width, config.heads, config.feedforward, config.dropout, post_norm=config.form == "published")
-            for _ in range(config.layers)
-        )
-        self.norm = nn.LayerNorm(self.width)
+        self.stack = Stack(config, problem)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, caches: Caches | None = None) -> Tensor:
         leads = torch.arange(1, self.horizon + 1, device=batch.past.device)
-        return self.dense(batch, leads[None])[:, :, 0].transpose(1, 2)
+        return self.dense(batch, leads[None], caches)[:, :, 0].transpose(1, 2)
+
+    def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
+        if (groups := self.stack.groups) is not None:
+            groups.copy_(torch.from_numpy(correlated_groups(panel, train_ends, len(groups))))
+
+    def internals(self, batch: Batch) -> Internals:
+        return self.stack.internals(self.embed_tokens(batch), batch)
 
     def patches(self, batch: Batch) -> Tensor:
         """`[B, N, T, P]`, each in the units of its own token."""
@@ -126,35 +157,13 @@ class Decoder(DenseNetwork):
     def embed_tokens(self, batch: Batch) -> Tensor:
         """`[B, N + covariates, T, D]`. The targets read any further variables, which read only themselves."""
 
-    def decode(self, x: Tensor, batch: Batch) -> Tensor:
-        """`[B, N, T, D]`."""
-        states, mask, padding = self._arrange(x, batch)
-        for block in self.blocks:
-            states = block(states, mask, padding)
-        return self.norm(states.view(x.shape)[:, : batch.past.shape[1]])
-
-    def internals(self, batch: Batch) -> Internals:
-        """Attention over time: summed over the variables that are read, and averaged over the targets that read."""
-        x, (windows, targets, length) = self.embed_tokens(batch), batch.past.shape
-        (states, mask, padding), tokens, maps = self._arrange(x, batch), x.shape[2], []
-        for block in cast(Iterable[Block], self.blocks):
-            weights = block.weights(states, mask, padding).unflatten(3, (-1, tokens)).sum(3).unflatten(2, (-1, tokens))
-            by_reader = weights.movedim(2, 1).reshape(windows, -1, weights.shape[1], tokens, tokens)
-            maps.append(by_reader[:, :targets].mean(1))
-            states = block(states, mask, padding)
-        ends = torch.arange(self.patch - length, 1, self.patch)
-        return Internals(torch.stack(maps, 1), queries=ends, keys=ends, forecasting=1)
-
-    def _arrange(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor | None, Tensor]:
-        """The tokens grouped by who may attend to whom, the dependency mask, and which tokens are padding."""
-        (variables, tokens), targets = x.shape[1:3], batch.past.shape[1]
-        padding = present(batch.past).unflatten(-1, (tokens, -1)).sum(-1).cumsum(-1) == 0
-        if variables == 1 or not (self.joint or variables > targets):
-            return x.flatten(0, 1)[:, None], None, padding.flatten(0, 1)
-        dependency = torch.eye(variables, dtype=torch.bool, device=x.device)
-        dependency[:targets, 0 if self.joint else targets :] = True
-        padding = torch.cat([padding, padding.all(1, keepdim=True).expand(-1, variables - targets, -1)], 1)
-        return x, time_mask(dependency, tokens), padding
+    def decode(self, batch: Batch, asking: int, caches: Caches | None) -> Tensor:
+        """`[B, N, asking, D]`. Only the tokens that the caches lack are embedded."""
+        held = caches[0].held if caches else None
+        if held is None:
+            return self.stack(self.embed_tokens(batch), batch, asking, caches)
+        fresh = batch.level.shape[-1] - held.shape[4]  # and the one before them, which the first is compared with
+        return self.stack(self.embed_tokens(batch.newest(fresh + 1))[:, :, 1:], batch, asking, caches)
 
 
 class Published(Decoder):
@@ -170,9 +179,8 @@ class Published(Decoder):
         covariates = self.observed(batch.observed).transpose(1, 2).unflatten(-1, (-1, self.patch))
         return self.embed(torch.cat([self.patches(batch), covariates], 1).nan_to_num())
 
-    def dense(self, batch: Batch, leads: Tensor) -> Tensor:
-        tokens = self.decode(self.embed_tokens(batch), batch)[:, :, -len(leads) :]
-        outputs = self.head(tokens).unflatten(-1, (self.horizon, -1))
+    def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
+        outputs = self.head(self.decode(batch, len(leads), caches)).unflatten(-1, (self.horizon, -1))
         return outputs.take_along_dim(leads[None, None, :, :, None] - 1, 3)
 
 
@@ -196,13 +204,12 @@ class Extended(Decoder):
         self.head = StepHead(problem, self.horizon, self.width, config.dropout, config.noise, **channels)
 
     def embed_tokens(self, batch: Batch) -> Tensor:
-        return self._embed(self._with_channels(batch)) + self._context(batch)
+        return self.token_dropout(self._embed(self._with_channels(batch))) + self._context(batch)
 
-    def dense(self, batch: Batch, leads: Tensor) -> Tensor:
-        context, batch = self._context(batch), self._with_channels(batch)
-        tokens = self.decode(self.token_dropout(self._embed(batch)) + context, batch)
+    def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
+        tokens = self.decode(batch, len(leads), caches)
         ends = torch.arange(self.patch - 1, batch.past.shape[-1], self.patch, device=leads.device)
-        return self.head(tokens[:, :, -len(leads) :], context, batch, ends[-len(leads) :], leads)
+        return self.head(tokens, self._context(batch), self._with_channels(batch), ends[-len(leads) :], leads)
 
     def _with_channels(self, batch: Batch) -> Batch:
         return replace(batch, known=self.known(batch.known), observed=self.observed(batch.observed))

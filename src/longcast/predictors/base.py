@@ -101,13 +101,18 @@ class Predictor(Generic[Config]):
     def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
         """The windows at these origins, in chunks that keep memory flat."""
         windows = Windows(panel, self.problem.lookback, self.shape.block, self.device)
-        size = max(VALUES_AT_ONCE // self.shape.cost(windows.length, self.problem.targets, ahead), 1)
+        cost = self.paths(ahead) * self.shape.cost(windows.length, self.problem.targets, ahead)
+        size = max(VALUES_AT_ONCE // cost, 1)
         for start in range(0, len(origins.series), size):
-            yield windows.at(origins.take(slice(start, start + size)), ahead)
+            yield windows.at(origins.take(slice(start, start + size)), ahead, self.shape.jump)
 
     def reach(self, horizon: int) -> int:
         """How many steps ahead a window must hold."""
         return horizon
+
+    def paths(self, ahead: int) -> int:
+        """How many copies of a window it takes to forecast that far."""
+        return 1
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
         """`[B, H, N, Q]` in the user's units. A predictor gives this, or `uncalibrated` itself."""

@@ -24,6 +24,7 @@ from longcast.layers.history import delayed, filled
 from longcast.layers.inputs import MOST_FLAGS, as_flags
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import Outcome
+from longcast.predictors.cache import Cache
 from longcast.predictors.ridge import Design, ridge
 from longcast.predictors.rolling import RollingPredictor
 from longcast.settings import ModelConfig
@@ -79,11 +80,11 @@ class LinearPredictor(RollingPredictor[Linear]):
         self.weights, self.offsets = torch.stack(weights), torch.stack(offsets, 1)
         return Outcome()
 
-    def one_pass(self, window: Window) -> Tensor:
+    def one_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, None]:
         batch, scale = normalise(window, self.problem, self.shape)
         x, known_part = self._features(batch)
         median = (x.transpose(0, 1) @ self.weights).transpose(0, 1) + known_part
-        return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median)
+        return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median), None
 
     def learnt(self) -> Arrays:
         return {name: getattr(self, name).numpy() for name in ("effects", "weights", "offsets")}

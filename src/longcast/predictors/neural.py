@@ -15,8 +15,9 @@ from longcast.data.scaling import normalise
 from longcast.data.windows import Window
 from longcast.errors import LongcastError
 from longcast.layers.quantiles import ordered
-from longcast.networks.base import Internals, Network, NetworkConfig
+from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConfig
 from longcast.predictors.base import Outcome
+from longcast.predictors.cache import Cache
 from longcast.predictors.rolling import RollingPredictor
 from longcast.training.checkpoint import Checkpoint
 from longcast.training.devices import pick_device
@@ -24,7 +25,7 @@ from longcast.training.loop import Trainer, complete
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 
-MOST_WEIGHTS = 250_000_000
+MOST_WEIGHTS, TRIAL_TOKENS = 250_000_000, 2**19
 _BUILDING = threading.Lock()
 
 
@@ -35,8 +36,14 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         super().__init__(config.resolved(problem), problem)
         self.shape = self.config.shape(problem)
 
+    @property
+    def affordable_windows(self) -> int:
+        tokens = self.problem.targets * self.problem.lookback // (self.shape.patch or self.problem.lookback)
+        return min(super().affordable_windows, max(TRIAL_TOKENS // max(tokens, 1), 32))
+
     def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         self._build(training.seed, training.device)
+        self.network.survey(panel, train_ends)
         sampler = Sampler(panel, train_ends, self.problem, self.shape, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
         path = training.checkpoint
@@ -44,9 +51,14 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
         return Outcome(history, findings)
 
-    def one_pass(self, window: Window) -> Tensor:
+    def one_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache | None]:
         batch, scale = normalise(window, self.problem, self.shape)
-        return scale.restore(ordered(self.network(batch), self.problem.levels), self.problem.median)
+        if isinstance(self.network, DenseNetwork) and self.shape.jump > 1:
+            cache = Cache.of(window, batch, self.shape.block, earlier)
+            raw = self.network(batch, cache.layers)
+        else:
+            raw, cache = self.network(batch), None
+        return scale.restore(ordered(raw, self.problem.levels), self.problem.median), cache
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
         for window in self.windows(panel, origins, self.shape.horizon):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from longcast.networks.tft import TFT
-from longcast.networks.timer_xl import TimerXL
+from longcast.networks.timer_xl import TimerXL, TimerXLDecay
 from longcast.predictors.base import Predictor
 from longcast.predictors.chronos import Chronos2, ChronosPredictor
 from longcast.predictors.linear import Linear, LinearPredictor
@@ -17,6 +17,7 @@ Registry = dict[type[ModelConfig], type[Predictor[Any]]]
 
 PREDICTORS: Registry = {
     TimerXL: NeuralPredictor,
+    TimerXLDecay: NeuralPredictor,
     TFT: NeuralPredictor,
     Chronos2: ChronosPredictor,
     Linear: LinearPredictor,

@@ -1,5 +1,6 @@
 """Each kind of chart, drawn on axes that someone else lays out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,15 @@ class Chart:
     title: str
     actual: pd.Series  # by time
     forecasts: list[pd.DataFrame]  # one for each cutoff: by time, with a column for each level
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The explanation's tables on decay attention. A switch that is off has None."""
+
+    bias: pd.DataFrame | None
+    half_lives: pd.DataFrame | None
+    gates: pd.DataFrame | None  # of one series
 
 
 def draw_forecast(axes: Axes, chart: Chart) -> None:
@@ -90,6 +100,38 @@ def draw_attention(axes: Axes, weights: pd.DataFrame) -> None:
         axis.set_ticks(places, [str(time).replace(" ", "\n") for time in _clock(times).astype(str)[places]], fontsize=8)
     axes.set(xlabel="time looked at", ylabel="time that looks")
     axes.figure.colorbar(image, ax=axes, label="weight", pad=0.02, extend="max")
+
+
+def draw_bias(axes: Axes, heads: Heads) -> None:
+    assert heads.bias is not None
+    lives = {} if heads.half_lives is None else heads.half_lives.set_index(["layer", "head"])["half_life"]
+    for (layer, head), rows, style in _by_head(heads.bias):
+        life = f": {lives[layer, head]:,.0f}" if len(lives) else ""
+        axes.plot(rows["lag"], rows["bias"], label=f"{layer}.{head}{life}", **style)
+    axes.set(xlabel="steps back", ylabel="added to the score")
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], -6), top=heads.bias["bias"].max() + 0.2)  # lower has no weight left
+    _beside(axes, "layer.head" + ":\nhalf-life" * bool(len(lives)))
+
+
+def draw_gates(axes: Axes, gates: pd.DataFrame, time: str) -> None:
+    for (layer, head), rows, style in _by_head(gates):
+        smooth = rows["gate"].rolling(len(rows) // 100 + 1, min_periods=1, center=True).mean()
+        axes.plot(_clock(pd.Index(rows[time])), smooth, label=f"{layer}.{head}", **style)
+    axes.set(ylabel="how far open", ylim=(0, 1))
+    _time_axis(axes, pd.Index(gates[time]))
+    _beside(axes, "layer.head")
+
+
+def _by_head(table: pd.DataFrame) -> Iterator[tuple[tuple[int, int], pd.DataFrame, dict[str, Any]]]:
+    """The first few heads of the first two layers, each with its own colour and each layer with its own dash."""
+    shown = table[(table["layer"] < 2) & (table["head"] < len(LINE_COLOURS))]
+    for (layer, head), rows in shown.groupby(["layer", "head"]):
+        yield (layer, head), rows, {"color": LINE_COLOURS[head], "linestyle": "--" if layer else "-", "linewidth": 1.1}
+
+
+def _beside(axes: Axes, title: str) -> None:
+    axes.legend(title=title, frameon=False, fontsize=8, title_fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+    _plain(axes)
 
 
 def draw_training(axes: Axes, history: pd.DataFrame) -> None:

@@ -36,6 +36,7 @@ class Briefing:
     effects: pd.DataFrame
     effect_sentences: list[str]
     attention: pd.DataFrame | None
+    heads: charts.Heads
     selection: pd.DataFrame | None
     gates: pd.DataFrame | None
     training: pd.DataFrame

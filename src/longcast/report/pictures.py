@@ -15,10 +15,13 @@ from longcast.errors import LongcastError
 from longcast.files import PathLike, check_writable, replacing
 from longcast.report.charts import (
     Chart,
+    Heads,
     draw_attention,
+    draw_bias,
     draw_by_step,
     draw_effects,
     draw_forecast,
+    draw_gates,
     draw_importance,
     draw_training,
     shortened,
@@ -88,9 +91,15 @@ def forecast_figure(
 
 
 def explanation_figure(
-    importance: pd.DataFrame, effects: pd.DataFrame, attention: pd.DataFrame | None, time: str, series: str
+    importance: pd.DataFrame,
+    effects: pd.DataFrame,
+    attention: pd.DataFrame | None,
+    heads: Heads,
+    time: str,
+    series: str,
 ) -> Picture:
-    rows, of = 1 + bool(len(effects)) + (attention is not None), f": {shortened(series)}" if series else ""
+    rows = 1 + bool(len(effects)) + sum(table is not None for table in (attention, heads.bias, heads.gates))
+    of = f": {shortened(series)}" if series else ""
     figure = Picture(9, 3.2 * rows)
     panels = (figure.add_subplot(rows, 1, place + 1) for place in range(rows))
     draw_importance(axes := next(panels), importance)
@@ -102,6 +111,12 @@ def explanation_figure(
     if attention is not None:
         draw_attention(axes := next(panels), attention)
         axes.set_title(f"Attention{of}", loc="left")
+    if heads.bias is not None:
+        draw_bias(axes := next(panels), heads)
+        axes.set_title("Each head's bias by distance", loc="left")
+    if heads.gates is not None:
+        draw_gates(axes := next(panels), heads.gates, time)
+        axes.set_title(f"Each head's gate{of}", loc="left")
     return figure
 
 

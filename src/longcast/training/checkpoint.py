@@ -18,7 +18,8 @@ class Checkpoint:
         panel = sampler.windows.panel
         names = ("offsets", "targets", "known", "observed", "static", "calendar", "weights")
         data = {name: getattr(panel, name) for name in names if getattr(panel, name) is not None}
-        settings = training.model_dump_json(exclude={"time_limit", "calibrate", "checkpoint", "progress", "device"})
+        free = {"time_limit", "calibrate", "checkpoint", "progress", "device", "memory"}
+        settings = training.model_dump_json(exclude=free)
         self.fit = digest(f"{model}{sampler.problem!r}{settings}{sampler.windows.device.type}", data)
 
     def resume(self, state: State) -> None:

@@ -10,23 +10,26 @@ from torch import Tensor
 
 from longcast.errors import LongcastError
 from longcast.networks.base import Network
+from longcast.training.aids import Aids
 from longcast.training.checkpoint import Checkpoint
 from longcast.training.devices import reusing_memory, use_bf16
 from longcast.training.diagnosis import Finding, diagnose, diverged
-from longcast.training.progress import progress_bar
-from longcast.training.sampling import Sampler
+from longcast.training.memory import windows_a_pass
+from longcast.training.progress import log, progress_bar
+from longcast.training.sampling import Examples, Sampler
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY, State
 from longcast.training.validation import Validation, outputs, summed_loss
 
 CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
+STEP_TOKENS = 4096  # a long window teaches at every token, so a step needs fewer of them
 
 
 def complete(training: Training, defaults: dict[str, object], sampler: Sampler) -> Training:
     """Fill in what the user left open, from the network's own defaults and then from the amount of data."""
     general = {
         "steps": int(np.clip(6 * math.sqrt(sampler.problem.values), 300, None if training.time_limit else 1500)),
-        "batch_size": max(32 // sampler.variables, 4),
+        "batch_size": min(max(32 // sampler.variables, 4), -(-STEP_TOKENS // (sampler.tokens * sampler.variables))),
         "loss": "quantile",
         "learning_rate": 1e-3,
         "weight_decay": 0.3,
@@ -54,7 +57,9 @@ class Trainer:
         self.bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
         # Validation must not outweigh the training between two checks. A window with many tokens trains for dearer.
         between_checks = self.steps * self.batch_size * training.accumulate // CHECKS
-        self.validation = Validation(sampler, max(between_checks // (1 if sampler.tokens > 1 else 3), 256), self.loss)
+        fewest = min(256, 16 * STEP_TOKENS // (sampler.tokens * sampler.variables))
+        most = max(between_checks // (1 if sampler.tokens > 1 else 3), fewest)
+        self.validation, self.pass_size = Validation(sampler, most, self.loss), self._windows_a_pass()
         self.movement = math.nan  # of the best weights' forecasts
         self.every = int(np.clip(self.steps // CHECKS, 10, MOST_STEPS_BETWEEN_CHECKS))
 
@@ -75,7 +80,8 @@ class Trainer:
                 spent = min((time.perf_counter() - begun) / max(budget - 3 * check_cost, 1e-9), 1)
                 done = max(step / self.steps, resumed_at + (1 - resumed_at) * spent)
                 rate = self.rate * schedule(done - 0.5 / self.steps, self.training.warmup)
-                measures = self._step(rate, follow=min(1, max(1 / (0.15 * step), 0.002)))
+                aids = Aids(self.sampler, self.training, step, done)
+                measures = self._step(aids, rate, follow=min(1, max(1 / (0.15 * step), 0.002)))
                 pending.append((measures, rate, earlier + time.perf_counter() - begun))
                 losses = None
                 if (
@@ -93,25 +99,37 @@ class Trainer:
         history = pd.DataFrame(state.history, columns=HISTORY)
         return history, diagnose(history, movement=self.movement)
 
-    def _step(self, rate: float, follow: float) -> Tensor:
+    def _step(self, aids: Aids, rate: float, follow: float) -> Tensor:
         """One update. Returns the loss and the gradient's norm as a tensor, so that a GPU is not made to wait."""
         state = self.state
-        picks, leads = self.sampler.draw(self.batch_size * self.training.accumulate, state.generator)
-        parts = [
-            self.sampler.examples(part, leads, self.sampler.train_ends, state.generator)
-            for part in picks.split(self.batch_size)
-        ]
-        total = torch.stack([part.weight.sum() for part in parts]).sum().clamp_(min=1e-30)
-        loss = torch.zeros_like(total)
-        for part in parts:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-                raw = outputs(state.network, part, leads)
-            share = summed_loss(raw, part, self.sampler.problem.levels, self.loss) / total
-            share.backward()
-            loss += share.detach()
+        picks, leads = aids.sampler.draw(self.batch_size * self.training.accumulate, state.generator)
+        sums = torch.zeros(2, device=self.device)
+        for part in picks.split(self.pass_size):
+            examples = aids.examples(part, leads, state)
+            loss = self._loss(examples, leads)
+            loss.backward()
+            sums += torch.stack([loss.detach(), examples.weight.sum()])
+        total = sums[1].clamp(min=1e-30)
+        torch._foreach_div_([weight.grad for weight in state.weights if weight.grad is not None], total)
         norm = torch.nn.utils.clip_grad_norm_(state.weights, self.training.clip, foreach=True)
         state.update(rate, self.training.weight_decay or 0.0, follow)
-        return torch.stack([loss, norm])
+        return torch.stack([sums[0] / total, norm])
+
+    def _loss(self, examples: Examples, leads: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            raw = outputs(self.state.network, examples, leads)
+        return summed_loss(raw, examples, self.sampler.problem.levels, self.loss)
+
+    def _windows_a_pass(self) -> int:
+        """As many as memory allows. A step that has more accumulates its gradient over several passes."""
+        state, before = self.state, self.state.generator.get_state()
+        picks, leads = self.sampler.draw(1, state.generator)
+        examples = self.sampler.examples(picks, leads, self.sampler.train_ends, state.generator)
+        most = windows_a_pass(lambda: self._loss(examples, leads), state.weights, self.training.memory)
+        state.generator.set_state(before)
+        if most < self.batch_size:
+            log.info("To fit in memory, each step runs in passes of %d windows.", most)
+        return min(most, self.batch_size)
 
     def _check(self, pending: list[tuple[Tensor, float, float]]) -> str:
         """Record the latest steps, validate, keep the weights if they are the best so far, and save."""

@@ -3,8 +3,9 @@
 Axes: B windows, N targets, T tokens, S steps ahead.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from longcast.data.scaling import Batch, Scale, normalise
 from longcast.data.windows import Shape, Window, Windows
 
 LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all
+LEADS_PER_WINDOW = 2048
 UNKNOWN_RATE = 0.05
 VALIDATION_WINDOWS = 2048
 
@@ -65,6 +67,14 @@ class Sampler:
         self.importance = 0.5 + 0.5 * size * usable.sum() / max(usable @ size, 1e-300)
         self.odds = windows.tensor(np.cumsum(usable * self.importance) / (usable @ self.importance))
 
+    def shortened(self, tokens: int) -> Self:
+        """A sampler of only the newest tokens of each window."""
+        short = copy(self)
+        short.tokens, short.windows, length = tokens, copy(self.windows), tokens * self.patch
+        short.windows.length, short.windows.lookback = length, min(length, self.windows.lookback)
+        short.shape = replace(self.shape, block=min(self.shape.block, length))
+        return short
+
     def draw(self, count: int, generator: torch.Generator) -> tuple[Picks, Tensor]:
         """Random training windows, and the `[T, S]` steps ahead that their tokens are to forecast."""
         device = self.windows.device
@@ -81,7 +91,8 @@ class Sampler:
         if self.variables < self.problem.targets:
             target = (column * self.problem.targets).long()[:, None]
 
-        leads = self.horizon if self.tokens == 1 else min(self.horizon, LEADS_PER_TOKEN)
+        most = min(LEADS_PER_TOKEN, -(-LEADS_PER_WINDOW // self.tokens))
+        leads = self.horizon if self.tokens == 1 else min(self.horizon, most)
         jitter = torch.rand(self.tokens, leads, generator=generator, device=device)
         spaced = (torch.arange(leads, device=device) + jitter) * (self.horizon / leads)
         return Picks(series, step, target, torch.ones(count, device=device)), spaced.long().clamp_(
@@ -111,15 +122,27 @@ class Sampler:
         return Picks(*map(self.windows.tensor, (*fields, weight.astype(np.float32))))
 
     def examples(
-        self, picks: Picks, leads: Tensor, stops: Tensor, generator: torch.Generator | None = None
+        self,
+        picks: Picks,
+        leads: Tensor,
+        stops: Tensor,
+        generator: torch.Generator | None = None,
+        own: Tensor | None = None,
     ) -> Examples:
-        """Labels for the last `len(leads)` tokens, from before each series' step `stops`. A generator adds noise."""
+        """Labels for the last `len(leads)` tokens, from before each series' step `stops`. A generator adds noise.
+
+        `own` holds `[B, N, steps]` forecasts that take the place of the last readings, where they are numbers.
+        """
         series, step, target, weight = picks
         windows, tokens = self.windows, len(leads)
         window = windows.cut(series, step, target, self.horizon)
         if generator is not None:
             forget = {role: self._forget(window, role, generator) for role in ("known", "observed", "static")}
             window = replace(window, **forget)
+        if own is not None:
+            rolled, steps = ~own.isnan(), own.shape[-1]
+            window.past[..., -steps:] = own.where(rolled, window.past[..., -steps:])
+            window.observed[:, -steps:].masked_fill_(rolled.any(1)[..., None], torch.nan)
         batch, scale = normalise(window, self.problem, self.shape)
 
         ends = step[:, None, None] - self.patch * torch.arange(tokens - 1, -1, -1, device=step.device)[:, None]

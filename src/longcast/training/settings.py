@@ -23,6 +23,11 @@ class Training(Settings):
     clip: Annotated[float, Field(gt=0)] = 1.0
     validation: Annotated[int, Field(ge=0)] | str | datetime | date | None = None
     patience: Annotated[int, Field(ge=1)] | None = None
+    cutout: Annotated[int, Field(ge=0)] = 0
+    random_lookback: bool = False
+    growing_lookback: bool = False
+    scheduled_sampling: Annotated[float, Field(ge=0, le=1)] = 0.0
+    memory: Annotated[float, Field(gt=0)] | None = None
     calibrate: bool = True
     checkpoint: Path | None = None
     device: str = "auto"

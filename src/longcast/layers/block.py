@@ -1,0 +1,48 @@
+"""A Transformer block around any attention."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from longcast.layers.dropout import Dropout
+from longcast.layers.linear import Linear
+
+FIRST_SCALE = 1e-4
+
+
+class Block(nn.Module):
+    """Attention, then a feed-forward layer, each normalised before it runs or after it is added."""
+
+    def __init__(
+        self,
+        attention: nn.Module,
+        width: int,
+        feedforward: int,
+        dropout: float,
+        *,
+        post_norm: bool = False,
+        layer_scale: bool = False,
+    ) -> None:
+        super().__init__()
+        self.post_norm, self.attention = post_norm, attention
+        self.feedforward = nn.Sequential(Linear(width, feedforward), nn.ReLU(), Linear(feedforward, width))
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = Dropout(dropout)
+        self.scales = nn.Parameter(torch.full((2, 1, width), FIRST_SCALE)) if layer_scale else None
+
+    def forward(self, x: Tensor, *others: Any) -> Tensor:
+        """`[..., T, D]`, or as many of the last tokens as the attention answers for. It is given the `others`."""
+        attended = self.attention(self.attended(x), *others)
+        x = x[..., -attended.shape[-2] :, :] + self._branch(attended, 0)
+        if self.post_norm:
+            x = self.norm1(x)
+            return self.norm2(x + self._branch(self.feedforward(x), 1))
+        return x + self._branch(self.feedforward(self.norm2(x)), 1)
+
+    def attended(self, x: Tensor) -> Tensor:
+        """What the attention reads."""
+        return x if self.post_norm else self.norm1(x)
+
+    def _branch(self, x: Tensor, which: int) -> Tensor:
+        return self.dropout(x if self.scales is None else x * self.scales[which])
