@@ -280,9 +280,10 @@ class TestScaling:
 
     def test_lower_bound(self, model):
         table = daily(np.random.default_rng(0).normal(0, 1, 200).clip(0) * (np.arange(200) < 190))
-        assert forecast(model, table, lower_bound=None)["q0.1"].min() < 0
-        assert forecast(model, table, lower_bound=0)["q0.1"].min() == 0
-        assert forecast(model, table)["q0.1"].min() == 0  # it has never been negative
+        untrained = {"steps": 0, "training": {"calibrate": False}}  # a fit would learn the bound by itself
+        assert forecast(model, table, lower_bound=None, **untrained)["q0.1"].min() < 0
+        assert forecast(model, table, lower_bound=0, **untrained)["q0.1"].min() == 0
+        assert forecast(model, table, **untrained)["q0.1"].min() == 0  # it has never been negative
 
     def test_the_automatic_bound_yields_to_negative_history(self, model):
         fitted = forecaster(model).fit(daily(wave()))

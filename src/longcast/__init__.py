@@ -17,9 +17,17 @@ if TYPE_CHECKING:
     from longcast.forecaster import Forecaster as Forecaster
     from longcast.forecaster import load as load
     from longcast.inspection import inspect as inspect
+    from longcast.networks.autoformer import Autoformer as Autoformer
+    from longcast.networks.autoformer import FEDformer as FEDformer
+    from longcast.networks.itransformer import ITransformer as ITransformer
+    from longcast.networks.lstm import LSTM as LSTM
+    from longcast.networks.patchtst import PatchTST as PatchTST
     from longcast.networks.tft import TFT as TFT
     from longcast.networks.timer_xl import TimerXL as TimerXL
     from longcast.networks.timer_xl import TimerXLDecay as TimerXLDecay
+    from longcast.networks.transformer import Informer as Informer
+    from longcast.networks.transformer import Transformer as Transformer
+    from longcast.online.stream import Stream as Stream
     from longcast.predictors.chronos import Chronos2 as Chronos2
     from longcast.predictors.linear import Linear as Linear
     from longcast.predictors.naive import Naive as Naive
@@ -32,20 +40,28 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Auto": "selection.auto",
+    "Autoformer": "networks.autoformer",
     "Backtest": "evaluation.backtest",
     "Chronos2": "predictors.chronos",
     "Explanation": "explain.explanation",
+    "FEDformer": "networks.autoformer",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
+    "ITransformer": "networks.itransformer",
+    "Informer": "networks.transformer",
+    "LSTM": "networks.lstm",
     "Linear": "predictors.linear",
     "LongcastError": "errors",
     "LongcastWarning": "errors",
     "Naive": "predictors.naive",
+    "PatchTST": "networks.patchtst",
     "SeasonalNaive": "predictors.naive",
+    "Stream": "online.stream",
     "TFT": "networks.tft",
     "TimerXL": "networks.timer_xl",
     "TimerXLDecay": "networks.timer_xl",
     "Training": "training.settings",
+    "Transformer": "networks.transformer",
     "compare": "evaluation.comparison",
     "example": "examples",
     "inspect": "inspection",

@@ -1,6 +1,7 @@
 """What longcast raises and warns with."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,15 @@ class LongcastError(ValueError):
 
 class LongcastWarning(UserWarning):
     """Something the user should know about a result that is still usable."""
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise LongcastError(f"{what} needs {error.name}. Install it with: pip install 'longcast[{extra}]'") from None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -60,7 +60,7 @@ class Fitted:
         starts = np.minimum(starts.min(axis=0), ends)
         split = train_ends(timeline, starts, ends, request.training.validation, request.horizon)
         schema = Schema.learn(source, split)
-        panel = _transformed(schema.panel(source, starts, ends, weighted=True), request)
+        panel = transformed(schema.panel(source, starts, ends, weighted=True), request)
         lengths = np.maximum(split - starts, 0)
         problem = Problem.of(
             schema,
@@ -71,7 +71,7 @@ class Fitted:
             lookback=request.lookback,
             seasons=request.season,
             centre=request.centre,
-        ).reaching(model.reach)
+        ).reaching(model)
         predictor, held = make_predictor(model, problem), int((panel.ends - lengths)[lengths.argmax()])
         if lengths.max() < predictor.steps_needed:
             raise LongcastError(
@@ -106,7 +106,7 @@ class Fitted:
 
     def forecast(self, panel: Panel, origins: Origins, horizon: int) -> Forecast:
         """The one path behind `predict`, `backtest` and `explain`."""
-        values = self.predictor.predict(_transformed(panel, self.request), origins, horizon)
+        values = self.predictor.predict(transformed(panel, self.request), origins, horizon)
         if self.request.log1p:  # a rising function keeps quantiles as they are
             np.expm1(values.clip(max=700), out=values)
         if not (finite := np.isfinite(values).all(axis=(1, 2, 3))).all():
@@ -120,10 +120,10 @@ class Fitted:
         return Forecast(panel, origins, values, targets, self.problem.levels, self.request.quantiles)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
-        return self.predictor.explained.internals(_transformed(panel, self.request), origins)
+        return self.predictor.explained.internals(transformed(panel, self.request), origins)
 
 
-def _transformed(panel: Panel, request: Request) -> Panel:
+def transformed(panel: Panel, request: Request) -> Panel:
     if not request.log1p:
         return panel
     if (negative := (panel.targets < 0).any(axis=1)).any():

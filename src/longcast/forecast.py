@@ -29,6 +29,7 @@ class Forecast:
     targets: tuple[str, ...]
     levels: tuple[float, ...]  # of `values`, the median among them
     quantiles: tuple[float, ...]  # the levels that the user asked for
+    wanted: np.ndarray | None = None  # [series] how many of the steps ahead the table shows
     reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
 
     def to_pandas(self) -> pd.DataFrame:
@@ -54,7 +55,8 @@ class Forecast:
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page: the data, the forecasts, their accuracy and their explanation."""
-        assert self.reporter, "a forecaster sets it"
+        if self.reporter is None:
+            raise LongcastError("A report needs the whole table, which a stream does not keep. Use Forecaster.predict.")
         self.reporter(self, path)
 
     @property
@@ -126,4 +128,6 @@ class Forecast:
         columns |= {name: array[origin, :, target].ravel() for name, array in self._extra_columns().items()}
         columns["forecast"] = values[:, self.levels.index(0.5)]
         columns |= {f"q{level}": values[:, self.levels.index(level)] for level in self.quantiles}
-        return pd.DataFrame(columns)
+        if self.wanted is None or (self.wanted == horizon).all():
+            return pd.DataFrame(columns)
+        return pd.DataFrame(columns)[(np.arange(horizon) < self.wanted[series, None]).ravel()].reset_index(drop=True)

@@ -12,19 +12,23 @@ import pandas as pd
 from longcast import storage
 from longcast.data.aggregate import Aggregate
 from longcast.data.bounds import LowerBound
-from longcast.data.future import forecast_panel
+from longcast.data.future import forecast_panel, steps_wanted
 from longcast.data.panel import spread_out
 from longcast.data.problem import Centre
 from longcast.data.roles import Roles
 from longcast.data.schema import Schema
 from longcast.data.source import Layout, Source
-from longcast.errors import LongcastError, LongcastWarning
+from longcast.data.split import Validation, train_ends
+from longcast.errors import LongcastError, LongcastWarning, needing
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Plan, folds
 from longcast.explain.explanation import Explanation, write_report
+from longcast.export.graph import onnx_inputs
 from longcast.files import PathLike
 from longcast.fitted import Fitted
 from longcast.forecast import Forecast
+from longcast.online import tuning
+from longcast.online.stream import Stream, Watch
 from longcast.request import Request
 from longcast.selection.models import model_config
 from longcast.settings import ModelConfig
@@ -51,7 +55,7 @@ class Forecaster:
         weight: a column that scales each row's share of the loss. It is never an input.
         quantiles: the levels to forecast. The median is always computed.
         lookback, freq, season: the steps of history to read, the time step, and season lengths in steps.
-            None chooses them from the data.
+            None chooses them from the data. With freq="irregular", each reading is a step at its real time.
         aggregate: how to combine rows that fall in one step of `freq`, such as "sum" for transactions.
         country: an ISO code such as "CN" or "DE-BY", whose public holidays become known inputs.
         log1p: learn on log(1 + target), for a skewed target or effects that multiply.
@@ -167,6 +171,49 @@ class Forecaster:
         source = Source(table, self._fitted.schema.layout)
         return Explanation(self._fitted, source, self._predict(source, future, self.horizon))
 
+    def stream(self, history: Table, *, adapt: bool = False, threshold: float = 1.5) -> Stream:
+        """Start from this history, and take further rows as they come.
+
+        The stream reports drift when its recent error passes `threshold` times its usual one. With `adapt`, it also
+        adjusts its intervals, and on drift fine-tunes its own copy of the model.
+        """
+        return Stream.start(self._fitted, history, Watch(adapt=adapt, threshold=threshold))
+
+    def finetune(self, table: Table, *, steps: int = tuning.STEPS, validation: Validation = None) -> Self:
+        """Briefly train the last layers on this table. The new weights are kept only if they win on its end."""
+        fitted, asked = self._fitted, Training(steps=steps, validation=validation)
+        source = Source(table, fitted.schema.layout)
+        starts, ends = source.target_spans()
+        if not (ends := ends.max(axis=0)).any():
+            raise LongcastError("The table has no target values to learn from. Check it.")
+        starts = np.minimum(starts.min(axis=0), ends)
+        split = train_ends(source.rows.timeline, starts, ends, asked.validation, self.horizon)
+        panel = fitted.schema.panel(source, starts, ends, weighted=True)
+        self._result, ratio = tuning.tuned(fitted, panel, np.maximum(split - starts, 0), steps)
+        if steps and self._result is fitted:
+            reason = (
+                f"its error on the held-out end was {ratio:.2f} times the old one"
+                if ratio > 0
+                else ("the model has no weights to tune, or nothing is held out to judge them on")
+            )
+            warnings.warn(
+                f"Fine-tuning changed nothing: {reason}. Add data, or fit afresh.", LongcastWarning, stacklevel=2
+            )
+        return self
+
+    def export(self, path: PathLike) -> None:
+        """Write the network as an ONNX file, with scaling, calibration and the order of the quantiles inside."""
+        with needing("onnx", "Exporting"):
+            from longcast.export.onnx_file import export
+
+        export(self._fitted, path)
+
+    def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
+        """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
+        fitted = self._fitted
+        source, reach = Source(table, fitted.schema.layout), fitted.predictor.reach(self.horizon)
+        return onnx_inputs(fitted, forecast_panel(fitted.schema, source, future, self.lookback, self.horizon, reach))
+
     def plot_training(self, path: PathLike | None = None) -> "Figure":
         """Draw the training and validation losses by step, and save to `path`."""
         from longcast.report.pictures import training_figure
@@ -235,7 +282,7 @@ class Forecaster:
         panel = forecast_panel(fitted.schema, source, future, self.lookback, horizon, fitted.predictor.reach(horizon))
         fitted.schema.warn_of_unseen(panel)
         forecast = fitted.forecast(panel, panel.last_origins, horizon)
-        return replace(forecast, reporter=partial(write_report, fitted, source))
+        return replace(forecast, wanted=steps_wanted(panel, horizon), reporter=partial(write_report, fitted, source))
 
 
 def load(path: PathLike, *, device: str = "auto") -> Forecaster:

@@ -53,3 +53,7 @@ class ModelConfig(Settings):
     def roles(self) -> tuple[str, ...]:
         """The kinds of input that the model uses. Any other is refused, never ignored."""
         return ("known", "observed", "static")
+
+    def pass_length(self, problem: Any) -> int:
+        """The steps that it forecasts at once, which are the horizon that its reach is measured in."""
+        return problem.horizon

@@ -1,10 +1,11 @@
 """What a saved forecaster holds. docs/saving.md describes the format."""
 
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
-from longcast.archive import read_archive, write_archive
+from longcast.archive import Arrays, read_archive, write_archive
 from longcast.data.problem import Problem
 from longcast.data.schema import Schema
 from longcast.errors import LongcastError
@@ -22,6 +23,15 @@ BY_SERIES = ("series", "trained_until", "seen_until")
 
 
 def save(path: PathLike, fitted: Fitted) -> None:
+    write_archive(path, "model", *packed(fitted))
+
+
+def load(path: PathLike, device: str) -> Fitted:
+    pick_device(device)
+    return unpacked(*read_archive(path, "model"), path, device)
+
+
+def packed(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
     # The checkpoint's path and the device belong to the machine that trained, not to the model.
     request = fitted.request.replace(training=fitted.request.training.replace(checkpoint=None, device="auto"))
     manifest = {
@@ -36,12 +46,10 @@ def save(path: PathLike, fitted: Fitted) -> None:
     }
     arrays = {name: getattr(fitted, name) for name in BY_SERIES} | {"history": fitted.outcome.history.to_numpy()}
     arrays |= {WEIGHTS + name: array for name, array in fitted.predictor.state().items()}
-    write_archive(path, "model", manifest, arrays)
+    return manifest, arrays
 
 
-def load(path: PathLike, device: str) -> Fitted:
-    pick_device(device)
-    manifest, arrays = read_archive(path, "model")
+def unpacked(manifest: dict[str, Any], arrays: Arrays, path: PathLike, device: str) -> Fitted:
     try:
         model = model_config(manifest["model"])
         predictor = make_predictor(type(model)(**manifest["resolved"]), Problem(**manifest["problem"]))

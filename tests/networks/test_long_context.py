@@ -48,7 +48,7 @@ def test_a_lookback_longer_than_the_data_is_padded_and_masked(attention):
 def test_groups_follow_the_training_data_and_are_saved(tmp_path):
     random = np.random.default_rng(0)
     families = random.normal(size=(3, 200))
-    columns = {f"v{n}": (-1) ** n * families[n % 3] + random.normal(0, 0.5, 200) for n in range(8)}
+    columns = {f"v{n}": (-1) ** n * families[n % 3] + random.normal(0, 0.5, 200) for n in range(9)}
     table = pd.DataFrame({"step": range(200), **columns})
     table.loc[150:, ["v0", "v1"]] = 1000 * random.normal(size=(50, 1)).repeat(2, 1)
     model = lc.TimerXL(variables="grouped", group_size=3)
@@ -56,7 +56,7 @@ def test_groups_follow_the_training_data_and_are_saved(tmp_path):
     fitted.save(tmp_path / "model")
     loaded = lc.load(tmp_path / "model")
     groups = {frozenset(group) for _, group in loaded.explain(table).groups.groupby("group").target}
-    assert {frozenset(["v0", "v3", "v6"]), frozenset(["v1", "v4", "v7"]), frozenset(["v2", "v5"])} == groups
+    assert {frozenset(["v0", "v3", "v6"]), frozenset(["v1", "v4", "v7"]), frozenset(["v2", "v5", "v8"])} == groups
     assert_frame_equal(loaded.predict(table).to_pandas(), fitted.predict(table).to_pandas())
 
 
@@ -84,3 +84,10 @@ def test_a_rolled_forecast_is_the_same_with_the_cache_as_without(settings, monke
     plain = fitted.predict(table, horizon=24).to_pandas()
     assert_frame_equal(together, plain, atol=1e-4)
     assert cached[LEVELS].to_numpy() == pytest.approx(plain[plain.store == "A"][LEVELS].to_numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("length", "horizon", "output"), [(3000, 200, 96), (3000, 150, 150), (30_000, 200, 200)])
+def test_a_long_horizon_that_the_data_shows_few_times_is_rolled(length, horizon, output):
+    table = pd.DataFrame({"step": range(length), "y": wave(length)})
+    fitted = forecaster(horizon=horizon, steps=0, training={"calibrate": False}).fit(table)
+    assert (fitted.config.output, fitted.lookback) == (output, 7 * output)

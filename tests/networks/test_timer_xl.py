@@ -63,7 +63,7 @@ SWITCHES = ("decay", "relative_bias", "gate", "layer_scale", "spectral_filter")
 VARIANTS = [
     *({"form": form, "variables": how} for form in ("extended", "published") for how in ("joint", "independent")),
     *({switch: True} for switch in SWITCHES),
-    {"attention": "pooled"},
+    *({"attention": kind} for kind in ("pooled", "window", "bigbird", "performer")),
     {"variables": "grouped", "group_size": 2},
     {"attention": "pooled", "variables": "grouped", "group_size": 2, **dict.fromkeys(SWITCHES, True)},
 ]

@@ -1,6 +1,8 @@
 """The commands."""
 
 import logging
+import os
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +10,7 @@ import typer
 
 import longcast as lc
 from longcast.cli.options import PARTS, PRETRAINED, Flags, models, take, with_flags
-from longcast.errors import LongcastError, suggestion
+from longcast.errors import LongcastError, needing, suggestion
 from longcast.files import check_writable
 
 if TYPE_CHECKING:
@@ -91,6 +93,28 @@ def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
     forecaster, history, future = _open(model, table, settings)
     result = forecaster.explain(history, future)
     _deliver(result, getattr(result, part), settings)
+
+
+@app.command()
+@with_flags("Server", "Device")
+def serve(model: ModelPath, settings: Flags) -> None:
+    """Answer HTTP requests with a saved model. The environment variable LONGCAST_TOKEN sets a token."""
+    with needing("serve", "The server"):
+        server = import_module("longcast.serve.server")
+
+    device = settings["training"].get("device", "auto")
+    server.serve(model, token=os.environ.get("LONGCAST_TOKEN"), device=device, **take(settings, "Server"))
+
+
+@app.command()
+@with_flags("Output")
+def export(model: ModelPath, settings: Flags) -> None:
+    """Write a saved network to --out as an ONNX file."""
+    if "out" not in settings:
+        raise LongcastError("Say where to write it, such as --out model.onnx.")
+    _refuse_overwriting(settings, model)
+    lc.load(model, device="cpu").export(settings["out"])
+    log.info("Wrote %s.", settings["out"])
 
 
 @app.command()

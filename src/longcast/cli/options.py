@@ -14,9 +14,12 @@ from longcast.errors import LongcastError, suggestion
 Flags = dict[str, Any]
 Command = Callable[..., None]
 
-MODELS = "auto (the default), timer-xl, timer-xl-decay, tft, chronos-2, linear, seasonal-naive or naive"
+MODELS = (
+    "auto (the default), timer-xl, timer-xl-decay, tft, patchtst, itransformer, transformer, informer, autoformer, "
+    "fedformer, lstm, chronos-2, linear, seasonal-naive or naive"
+)
 PARTS = (
-    *("importance", "effects", "attention", "regimes"),
+    *("importance", "effects", "attention", "variable_attention", "regimes"),
     *("selection", "gates", "half_lives", "bias", "head_gates", "groups"),
 )
 # group -> name -> (type, help). A flag left out is None, so that the config file or the library's default holds.
@@ -35,7 +38,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "weight": (str, "A column that scales each row's share of the loss."),
     },
     "Time grid": {
-        "freq": (str, "The time step, such as 15min, h, D, B, W or MS."),
+        "freq": (str, "The time step, such as 15min, h, D, B, W or MS; or irregular."),
         "aggregate": (str, "Combine the rows in each step: sum, mean, median, min, max, first or last."),
     },
     "Horizon": {"horizon": (int, "How many steps to forecast.")},
@@ -83,6 +86,15 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "report": (Path, "Write a report to this .html file."),
     },
     "Explanation": {"show": (str, f"{', '.join(PARTS)}. The first is the default.")},
+    "Server": {
+        "host": (str, "The address to listen on; 127.0.0.1 by default. Any other needs a token."),
+        "port": (int, "8000 by default."),
+        "state": (Path, "A folder in which streams survive a restart or a crash."),
+        "max_body_mb": (float, "The largest request; 16 by default."),
+        "max_series": (int, "The most series in a request or a stream; 10,000 by default."),
+        "max_streams": (int, "The most streams; 100 by default."),
+        "max_queue": (int, "The most requests that wait; 64 by default."),
+    },
     "Output": {"out": (Path, "The file to write. A table is .csv, .tsv, .parquet, .xlsx or .json; CSV if left out.")},
     "General": {
         "config": (Path, "A TOML file of settings. Flags overrule it."),

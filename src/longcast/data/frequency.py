@@ -34,6 +34,13 @@ def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
     return _without_closed_slots(grid, times, clock)
 
 
+def irregular_grid(times: pd.Index, series: np.ndarray) -> Grid:
+    dated = isinstance(times, pd.DatetimeIndex)
+    grid = Grid(clock="elapsed" if dated else "steps", zone=_zone(times) if dated else None, irregular=True)
+    gaps = _gaps(grid.ticks(times)[0], series)
+    return grid.replace(stride=int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else _stride(gaps))
+
+
 def stated_grid(freq: str | int, times: pd.Index) -> Grid:
     """The grid that `freq` names. The day and time that steps fall on still come from the data."""
     if not isinstance(times, pd.DatetimeIndex):
@@ -61,7 +68,8 @@ def parse_freq(freq: str | int) -> pd.DateOffset:
     if offset is None or offset.n < 1 or not (fixed or months_in(offset) or offset == offsets.BusinessDay()):
         raise LongcastError(
             f"freq={freq!r} is not a step that longcast knows. "
-            "Use one such as '100ms', '15min', 'h', 'D', 'B', 'W', 'MS', 'ME', 'QS' or 'YS'."
+            "Use one such as '100ms', '15min', 'h', 'D', 'B', 'W', 'MS', 'ME', 'QS' or 'YS'; or, without aggregate=, "
+            "'irregular'."
         )
     return offset
 

@@ -1,8 +1,14 @@
 """The panel that a forecast starts from: recent history, followed by the known inputs of the steps ahead."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from longcast.data.irregular import IrregularTimeline
 from longcast.data.panel import Panel, spread_out
 from longcast.data.rows import Timeline
 from longcast.data.schema import Schema
@@ -24,18 +30,38 @@ def forecast_panel(
         )
     ends = target_ends.max(axis=0) if future is None else source.rows.lengths
     starts = np.clip(ends - lookback, 0, target_ends.min(axis=0) - 1)  # never cut off a target's last reading
-    panel = schema.panel(source, starts, ends, ahead=reach)
+    ahead_of = read_future(schema, future)
+    if ahead_of and isinstance(timeline := source.rows.timeline, IrregularTimeline):
+        source = copy(source)
+        source.rows = replace(source.rows, timeline=timeline.continued(ahead_of.rows))
+    return completed(schema, schema.panel(source, starts, ends, ahead=reach), ahead_of, horizon, reach)
+
+
+def read_future(schema: Schema, future: Table | None) -> Source | None:
+    with _naming_the_future_table():
+        return None if future is None else Source(future, schema.layout)
+
+
+def completed(schema: Schema, panel: Panel, ahead_of: Source | None, horizon: int, reach: int) -> Panel:
+    """The panel, whose series each have `reach` rows after their history, with the future table's inputs in those."""
+    wanted = steps_wanted(panel, horizon)
+    if ahead_of and panel.timeline.grid.irregular and not (named := _named(panel, 1)).all():
+        raise LongcastError(
+            f"The future table has no time after the last row of {panel.timeline.name(int(named.argmin()))}. "
+            "Add the times to forecast, or leave that series out."
+        )
     if schema.known:
-        series, lead = spread_out(np.full(len(ends), reach))
+        series, lead = spread_out(np.full(len(panel.ends), reach))
         step = panel.ends[series] + lead
         ahead = panel.offsets[series] + step
-        if future is not None:
-            panel.known[ahead, : len(schema.known)] = _future_inputs(schema, future, panel.timeline, series, step)
-        if (missing := np.isnan(panel.known[ahead]) & (lead < horizon)[:, None]).any():
+        if ahead_of:
+            with _naming_the_future_table():
+                panel.known[ahead, : len(schema.known)] = _future_inputs(schema, ahead_of, panel.timeline, series, step)
+        if (missing := np.isnan(panel.known[ahead]) & (lead < wanted[series])[:, None]).any():
             row, column = np.argwhere(missing)[0]
             remedy = (
                 "Add it to the future table."
-                if future is not None
+                if ahead_of
                 else ("Pass them as future= (--future), or as closing rows with an empty target.")
             )
             raise LongcastError(
@@ -43,24 +69,40 @@ def forecast_panel(
                 f"{panel.timeline.when(series[row], step[row])}. Known inputs are needed for all {horizon} steps "
                 f"ahead. {remedy} Forecaster.future(table) lists the rows to fill."
             )
-    elif future is not None:
+    elif ahead_of and not panel.timeline.grid.irregular:
         raise LongcastError("future= (--future) was given, but the model has no known inputs. Name them with known=.")
     return panel
 
 
-def _future_inputs(
-    schema: Schema, table: Table, timeline: Timeline, series: np.ndarray, step: np.ndarray
-) -> np.ndarray:
-    """`[len(series), input]`: the future table's values at these steps, joined by id and time. Other rows are idle."""
+def steps_wanted(panel: Panel, horizon: int) -> np.ndarray:
+    """`[series]`: the horizon; or, where the user has named fewer irregular times than that, their count."""
+    named = _named(panel, horizon)
+    return np.where(named > 0, named, horizon)
+
+
+def _named(panel: Panel, most: int) -> np.ndarray:
+    if not isinstance(timeline := panel.timeline, IrregularTimeline):
+        return np.zeros_like(panel.ends)
+    return np.clip(timeline.bounds[:, 1] + 1 - timeline.first - panel.ends, 0, most)
+
+
+@contextmanager
+def _naming_the_future_table() -> Iterator[None]:
     try:
-        future = Source(table, schema.layout)
-        rows = future.rows
-        theirs = timeline.labels().get_indexer(rows.timeline.labels())[rows.series]
-        offered = pd.MultiIndex.from_arrays([theirs, rows.timeline.instants(rows.series, rows.step)])
-        match = pd.MultiIndex.from_arrays([series, timeline.instants(series, step)]).get_indexer(offered)
-        used = np.flatnonzero(match >= 0)
-        values = np.full((len(series), len(schema.known)), np.nan, np.float32)
-        values[match[used]] = np.stack([encoder.encode(future, used) for encoder in schema.known], axis=1)
+        yield
     except LongcastError as error:
         raise LongcastError(f"In the future table: {error}") from None
+
+
+def _future_inputs(
+    schema: Schema, future: Source, timeline: Timeline, series: np.ndarray, step: np.ndarray
+) -> np.ndarray:
+    """`[len(series), input]`: the future table's values at these steps, joined by id and time. Other rows are idle."""
+    rows = future.rows
+    theirs = timeline.labels().get_indexer(rows.timeline.labels())[rows.series]
+    offered = pd.MultiIndex.from_arrays([theirs, rows.timeline.instants(rows.series, rows.step)])
+    match = pd.MultiIndex.from_arrays([series, timeline.instants(series, step)]).get_indexer(offered)
+    used = np.flatnonzero(match >= 0)
+    values = np.full((len(series), len(schema.known)), np.nan, np.float32)
+    values[match[used]] = np.stack([encoder.encode(future, used) for encoder in schema.known], axis=1)
     return values

@@ -37,6 +37,7 @@ class Grid(Settings):
     slots: tuple[int, ...] = ()  # microseconds after Monday 00:00
     exceptions: tuple[int, ...] = ()  # local clocks of the odd steps outside the slots, such as one open Sunday
     day: Annotated[int, Field(ge=1, le=31)] = 1  # 31 is the last day of any month
+    irregular: bool = False  # then a step is a reading, and the stride only their typical gap
     business: bool = False  # a month's day moves off the weekend, staying in its month
 
     def ticks(self, times: pd.Index) -> tuple[np.ndarray, np.ndarray | None]:
@@ -50,7 +51,7 @@ class Grid(Settings):
         if self.clock == "days":
             return clock, None
         if self.clock == "slots":
-            ticks = self._slots_before(clock)
+            ticks = self.slots_before(clock)
         else:
             ticks = clock.view("M8[us]").astype("M8[M]").view(np.int64) * DAY + clock % DAY
         return ticks, self.clock_at(ticks) != clock
@@ -89,7 +90,7 @@ class Grid(Settings):
             return local_clock(pd.DatetimeIndex(ticks.view("M8[ns]"), tz="UTC").tz_convert(self.zone))
         if self.clock == "slots":
             odd = np.array([*self.exceptions, 2**62])
-            before = np.searchsorted(odd_ticks := self._slots_before(odd), ticks)
+            before = np.searchsorted(odd_ticks := self.slots_before(odd), ticks)
             week, slot = np.divmod(ticks - before, len(self.slots))
             return np.where(
                 odd_ticks[before] == ticks, odd[before], MONDAY + week * WEEK + np.asarray(self.slots)[slot]
@@ -113,6 +114,8 @@ class Grid(Settings):
     @property
     def seasons(self) -> tuple[int, ...]:
         """The cycles that people's lives impose on this grid, in steps, shortest first."""
+        if self.irregular:
+            return ()
         if self.clock == "slots":
             per_day = set(np.unique(np.asarray(self.slots) // DAY, return_counts=True)[1].tolist())
             week = len(self.slots)
@@ -126,6 +129,8 @@ class Grid(Settings):
         return tuple(int(cycle) for cycle in cycles if cycle >= 2 and cycle == int(cycle))
 
     def __str__(self) -> str:
+        if self.irregular:
+            return f"irregular times, typically {self.replace(irregular=False)}"
         if self.clock == "steps":
             return "integer steps" if self.stride == 1 else f"integer steps of {self.stride}"
         if self.clock == "months":
@@ -146,7 +151,7 @@ class Grid(Settings):
             return self
         return self.replace(exceptions=sorted([*self.exceptions, *odd.tolist()]))
 
-    def _slots_before(self, clock: np.ndarray) -> np.ndarray:
+    def slots_before(self, clock: np.ndarray) -> np.ndarray:
         week, within = np.divmod(clock - MONDAY, WEEK)
         return (
             week * len(self.slots)

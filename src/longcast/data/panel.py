@@ -37,10 +37,9 @@ class Panel:
         targets = arrays["targets"].reshape(*steps.shape, -1)
         for window, target in np.argwhere(np.isnan(targets[:, :lookback]).all(axis=1)):
             targets[window, 0, target] = self.latest(origins.series[window], origins.step[window], target)
-        keys = self.timeline.keys.take(origins.series).reset_index(drop=True)
         return replace(
             self,
-            timeline=replace(self.timeline, keys=keys, first=self.timeline.ticks(origins.series, steps[:, 0])),
+            timeline=self.timeline.take(origins.series).starting_at(steps[:, 0]),
             offsets=np.arange(len(steps) + 1) * (lookback + horizon),
             ends=np.full(len(steps), lookback),
             static=self.static[origins.series],

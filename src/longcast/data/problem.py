@@ -12,7 +12,7 @@ from longcast.data.flags import AGES
 from longcast.data.panel import Panel, spread_out
 from longcast.data.schema import Schema
 from longcast.data.seasons import find_seasons
-from longcast.settings import Reach, Settings
+from longcast.settings import ModelConfig, Settings
 
 MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
@@ -30,6 +30,7 @@ class Problem(Settings):
     cycles: tuple[Cycle, ...]
     markers: Annotated[int, Field(ge=0, le=16)] = 0  # calendar columns after the cycles, each from 0 to 1
     flags: tuple[int, ...] = ()  # which known inputs have two values; a batch's calendar ends with their ages
+    irregular: bool = False  # then the last marker is gap / (gap + 1): the time since the step before, in typical steps
     centre: Centre = "mean"
     # One entry an input: 0 for a number, or how many codes a category has.
     known: Slots
@@ -58,13 +59,14 @@ class Problem(Settings):
     def median(self) -> int:
         return self.levels.index(0.5)
 
-    def reaching(self, reach: Reach) -> Self:
+    def reaching(self, model: ModelConfig) -> Self:
         """With the lookback that a model would like, but no more than training can show, unless the user set one."""
+        reach, horizon = model.reach, model.pass_length(self)
         if self.lookback_is_set:
             return self
         fitting = [season for season in self.seasons if season < self.longest and season <= reach.most]
-        wanted = max(reach.steps, reach.horizons * self.horizon, *(reach.seasons * season for season in fitting))
-        affordable = max(reach.most, 2 * self.horizon)
+        wanted = max(reach.steps, reach.horizons * horizon, *(reach.seasons * season for season in fitting))
+        affordable = max(reach.most, 2 * horizon)
         return self.replace(lookback=min(wanted, affordable, self.longest if reach.learnt else wanted, MAX_LOOKBACK))
 
     @classmethod
@@ -80,7 +82,8 @@ class Problem(Settings):
         seasons: Sequence[int],
         centre: Centre,
     ) -> Self:
-        seasons = seasons or find_seasons(panel, train_ends)
+        irregular = panel.timeline.grid.irregular
+        seasons = seasons or (() if irregular else find_seasons(panel, train_ends))
         count, mean, deviation = moments(panel, train_ends)
         return cls(
             horizon=horizon,
@@ -91,6 +94,7 @@ class Problem(Settings):
             cycles=schema.cycles,
             markers=len(schema.markers),
             flags=[column for column, encoder in enumerate(schema.known) if encoder.is_flag],
+            irregular=irregular,
             centre=centre,
             known=[encoder.slots for encoder in schema.known] + [0] * (len(schema.known_names) - len(schema.known)),
             observed=[encoder.slots for encoder in schema.observed],

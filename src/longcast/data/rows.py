@@ -60,6 +60,13 @@ class Timeline:
     def starting_at(self, steps: np.ndarray) -> Self:
         return replace(self, first=self.first + steps * self.grid.stride)
 
+    def take(self, series: np.ndarray) -> Self:
+        return replace(self, keys=self.keys.take(series).reset_index(drop=True), first=self.first[series])
+
+    def steps_before(self, tick: int) -> np.ndarray:
+        """`[series]`, and negative for one that starts later."""
+        return -((self.first - tick) // self.grid.stride)
+
     def name(self, series: int) -> str:
         """A series, as a message names it."""
         ids = ", ".join(f"{column}={label(values.iloc[series])!r}" for column, values in self.keys.items())
@@ -88,8 +95,8 @@ class Rows:
     def span(self) -> pd.Index:
         """The earliest and the latest time."""
         timeline = self.timeline
-        last = timeline.ticks(np.arange(len(self.lengths)), self.lengths - 1)
-        return timeline.grid.times(np.array([timeline.first.min(), last.max()]), timeline.like)
+        first, last = (timeline.ticks(np.arange(len(self.lengths)), n * (self.lengths - 1)) for n in (0, 1))
+        return timeline.grid.times(np.array([first.min(), last.max()]), timeline.like)
 
     def __str__(self) -> str:
         first, last = map(show_time, self.span)
@@ -169,14 +176,18 @@ def place(times: pd.Index, series: np.ndarray, keys: pd.DataFrame, grid: Grid, *
     filled = np.zeros(rows.lengths.sum(), bool)
     filled[position] = True
     if np.count_nonzero(filled) < len(position):
-        raise LongcastError(
-            f"There are several rows for {rows.where(int(pd.Index(position).duplicated().argmax()))}. If they are "
-            "different series, name the columns that tell them apart with id= (--id). If they are transactions, "
-            "combine them with aggregate='sum' and freq= (--aggregate, --freq). If clocks went back, give timezone=."
-        )
+        refuse_repeated(rows, int(pd.Index(position).duplicated().argmax()))
     if not stated and len(position) < len(filled):
         _check_pace(rows, filled)
     return rows
+
+
+def refuse_repeated(rows: Rows, row: int) -> None:
+    raise LongcastError(
+        f"There are several rows for {rows.where(row)}. If they are different series, name the columns that tell them "
+        "apart with id= (--id). If they are transactions, combine them with aggregate='sum' and freq= (--aggregate, "
+        "--freq). If clocks went back, give timezone=."
+    )
 
 
 def _refuse_stray(timeline: Timeline, times: pd.Index, series: np.ndarray, offset: np.ndarray) -> None:
@@ -188,7 +199,7 @@ def _refuse_stray(timeline: Timeline, times: pd.Index, series: np.ndarray, offse
     raise LongcastError(
         f"The time {show_time(time)} in column {times.name!r} of {timeline.name(culprit)} is off the grid "
         f"({timeline.grid}). Correct it, give the right step with freq= (--freq), or put uneven times on a grid "
-        "with aggregate='mean' and freq=."
+        "with aggregate='mean' and freq=. To keep them as they are, give freq='irregular'."
     )
 
 

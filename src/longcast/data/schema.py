@@ -12,7 +12,7 @@ from longcast.data.encoding import UNKNOWN, Category, Encoder, learn_encoder
 from longcast.data.panel import Panel, spread_out
 from longcast.data.roles import INPUT_ROLES
 from longcast.data.rows import Timeline
-from longcast.data.source import Layout, Source
+from longcast.data.source import IRREGULAR, Layout, Source
 from longcast.errors import LongcastError, LongcastWarning, listing
 from longcast.settings import Settings
 
@@ -33,7 +33,8 @@ class Schema(Settings):
     @property
     def markers(self) -> tuple[str, ...]:
         """The columns of `Panel.calendar` that follow the cycles."""
-        return (*(MONTH_EDGES if self.month_edges else ()), *(holidays.DISTANCES if self.layout.country else ()))
+        dated = *(MONTH_EDGES if self.month_edges else ()), *(holidays.DISTANCES if self.layout.country else ())
+        return (*dated, "time since the last reading") if self.layout.freq == IRREGULAR else dated
 
     @classmethod
     def learn(cls, source: Source, train_ends: np.ndarray) -> Self:
@@ -49,7 +50,7 @@ class Schema(Settings):
                 stacklevel=3,
             )
         trained = np.flatnonzero(train_ends)
-        first, last = rows.timeline.first[trained], rows.timeline.ticks(trained, train_ends[trained] - 1)
+        first, last = rows.timeline.ticks(trained, 0 * trained), rows.timeline.ticks(trained, train_ends[trained] - 1)
         cycles = learnable_cycles(rows.timeline.grid, first.min(), last.max())
         grid, country = rows.timeline.grid, source.layout.country
         if country and grid.clock == "steps":
@@ -73,7 +74,7 @@ class Schema(Settings):
             return array
 
         timeline = rows.timeline.starting_at(starts)
-        calendar, holiday_flags = self._from_dates(timeline, lengths)
+        calendar, holiday_flags = self.from_dates(timeline, lengths)
         return Panel(
             timeline=timeline,
             offsets=offsets,
@@ -81,7 +82,7 @@ class Schema(Settings):
             targets=spread([source.numbers(name)[used] for name in roles.target], np.float64),
             known=np.hstack([spread([encoder.encode(source, used) for encoder in self.known]), holiday_flags]),
             observed=spread([encoder.encode(source, used) for encoder in self.observed]),
-            static=self._static(source),
+            static=self.static_inputs(source),
             calendar=calendar,
             weights=np.nan_to_num(spread([_weights(source, used)])[:, 0]) if weighted and roles.weight else None,
         )
@@ -101,19 +102,23 @@ class Schema(Settings):
                 stacklevel=3,
             )
 
-    def _from_dates(self, timeline: Timeline, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def from_dates(self, timeline: Timeline, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`Panel.calendar`, and the holiday columns of `Panel.known`."""
         grid, flags = timeline.grid, np.empty((lengths.sum(), 0), np.float32)
         if not self.cycles and not self.markers:
             return flags, flags
-        row, ticks = pd.factorize(timeline.ticks(*spread_out(lengths)))  # series share their dates
+        series, step = spread_out(lengths)
+        row, ticks = pd.factorize(timeline.ticks(series, step))  # series share their dates
         calendar = [phases(grid, ticks, self.cycles), *([month_edges(grid, ticks)] if self.month_edges else [])]
         if self.layout.country:
             flags, distances = holidays.holiday_features(self.layout.country, grid, ticks)
             flags, calendar = flags[row], [*calendar, distances]
-        return np.hstack(calendar)[row], flags
+        if not grid.irregular:
+            return np.hstack(calendar)[row], flags
+        gap = (ticks[row] - timeline.ticks(series, step - 1)) / grid.stride
+        return np.column_stack([np.hstack(calendar)[row], (gap / (gap + 1)).astype(np.float32)]), flags
 
-    def _static(self, source: Source) -> np.ndarray:
+    def static_inputs(self, source: Source) -> np.ndarray:
         rows = source.rows
         static = np.full((len(rows.lengths), len(self.static)), np.nan, np.float32)
         for index, encoder in enumerate(self.static):

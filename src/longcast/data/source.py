@@ -8,9 +8,10 @@ import pandas as pd
 from pydantic import AfterValidator
 
 from longcast.data.aggregate import Aggregate, aggregated
-from longcast.data.frequency import infer_grid, stated_grid
+from longcast.data.frequency import infer_grid, irregular_grid, stated_grid
 from longcast.data.grid import Grid
 from longcast.data.holidays import check_country
+from longcast.data.irregular import place_irregular
 from longcast.data.roles import Roles
 from longcast.data.rows import number_series, place
 from longcast.errors import LongcastError
@@ -18,6 +19,7 @@ from longcast.settings import Settings
 from longcast.tables import Reading, Table, as_frame, find_column, parse_numbers, parse_times
 
 log = logging.getLogger("longcast")
+IRREGULAR = "irregular"
 LARGEST = 1e150  # the square of anything larger is infinite
 
 
@@ -49,10 +51,13 @@ class Source:
         series, keys = number_series(self.frame, layout.roles.id)
         times = layout.times(self.frame)
         stated = layout.freq is not None
-        grid = layout.grid or (stated_grid(str(layout.freq), times) if stated else infer_grid(times, series))
-        grid = grid.admitting(times)
+        if layout.freq == IRREGULAR:
+            grid = layout.grid or irregular_grid(times, series)
+            self.rows = place_irregular(times, series, keys, grid)
+        else:
+            grid = layout.grid or (stated_grid(str(layout.freq), times) if stated else infer_grid(times, series))
+            self.rows = place(times, series, keys, grid := grid.admitting(times), stated=stated)
         self.layout = layout if layout.grid is grid else layout.replace(grid=grid)
-        self.rows = place(times, series, keys, grid, stated=stated)
         self._numbers: dict[str, np.ndarray] = {}
         log.info("%s", self.rows)
 

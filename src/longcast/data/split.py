@@ -25,7 +25,7 @@ def train_ends(
     if isinstance(validation, int):
         kept = np.maximum(ends - validation, 0)
     else:
-        kept = np.clip(-((timeline.first - _tick(timeline, validation)) // timeline.grid.stride), 0, ends)
+        kept = np.clip(timeline.steps_before(_tick(timeline, validation)), 0, ends)
         if (kept == ends).all():
             raise LongcastError(f"validation={str(validation)!r} is after the last target. Give an earlier date.")
     if (kept <= starts).all():

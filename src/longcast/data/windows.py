@@ -23,12 +23,15 @@ class Shape:
     block: int  # windows come in whole blocks, with running statistics for each
     patch: int | None = None  # a causal model forecasts from the end of every patch, not only the last
     joint: bool = False  # whether a target reads the others, so that they must share a window
+    tokens: int = 0  # of a target, or of all joint ones, in a model that has no `patch`
     jump: int = 1  # a window's start moves this many steps at a time; in between it only grows, so a cache stays true
 
     def cost(self, length: int, targets: int, ahead: int) -> int:
         """Roughly the values that one window's forecast holds at once. A step with its own token counts for many."""
-        tokens = targets * (length // self.patch) // 2 if self.patch else (length + ahead) * self.joint
-        return targets * (length + 8 * ahead) + 16 * tokens
+        return targets * (length + 8 * ahead) + 8 * self.all_tokens(length, targets)
+
+    def all_tokens(self, length: int, targets: int) -> int:
+        return targets * (length // self.patch) if self.patch else self.tokens * (1 if self.joint else targets)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Window:
     static: Tensor  # [B, input]
     calendar: Tensor  # [B, L + H, cycle or marker]
     span: Span | None = None  # of a window to forecast from; training learns every length at once
+    number: int = 0  # its place among the chunks of one forecast
 
     def advanced(self, values: Tensor) -> Self:
         """The window some steps later, had the targets taken these `[B, N, steps]` values."""

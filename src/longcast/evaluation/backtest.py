@@ -34,7 +34,7 @@ class Backtest(Forecast):
 
     @classmethod
     def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Self:
-        naive = NaivePredictor(SeasonalNaive(), fitted.problem.reaching(SeasonalNaive.reach))
+        naive = NaivePredictor(SeasonalNaive(), fitted.problem.reaching(SeasonalNaive()))
         baseline = replace(fitted, predictor=naive).forecast(panel, origins, horizon)
         forecast = fitted.forecast(panel, origins, horizon)
         return cls(**vars(forecast), model=fitted.model.name, seasonal_naive=baseline, season=naive.shape.block)

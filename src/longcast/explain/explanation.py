@@ -76,6 +76,11 @@ class Explanation:
         return internals.gates(self.fitted, *self._recent)
 
     @cached_property
+    def variable_attention(self) -> pd.DataFrame:
+        """`layer`, `head`, `target`, `variable` and `weight`: iTransformer's attention, averaged over the series."""
+        return internals.variable_attention(self.fitted, self.forecast.panel, self.origins)
+
+    @cached_property
     def half_lives(self) -> pd.DataFrame:
         """`layer`, `head` and `half_life`: the steps of distance over which its decay halves a key's weight."""
         return internals.half_lives(self.fitted, *self._any)

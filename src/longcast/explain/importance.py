@@ -23,7 +23,8 @@ def inputs(schema: Schema) -> Iterator[tuple[str, str, Columns]]:
         for column, encoder in enumerate(getattr(schema, role)):
             yield encoder.name, role, {role: [column]}
     if country := schema.layout.country:
-        flags, distances = (list(range(-len(names), 0)) for names in (holidays.FLAGS, holidays.DISTANCES))
+        flags = list(range(-len(holidays.FLAGS), 0))
+        distances = [len(schema.cycles) + schema.markers.index(name) for name in holidays.DISTANCES]
         yield f"holidays ({country})", "known", {"known": flags, "calendar": distances}
 
 

@@ -18,10 +18,11 @@ REGIME_DISTANCE = 0.3  # the threshold in the TFT paper
 REGIME_WINDOWS, REGIME_VALUES = 20_000, 2**25
 PARTS = {  # a field of `Internals`: what the user calls it, and where to find it
     "attention": ("attention", "'timer-xl' and 'tft' have it"),
+    "between": ("variable_attention", "'itransformer' has it"),
     "selection": ("selection", "'tft' has it"),
     "gates": ("gates", "'tft' has it, and 'timer-xl-decay' has head_gates"),
     "rates": ("half_lives", "'timer-xl-decay' has them"),
-    "bias": ("bias by distance", "'timer-xl-decay' has it"),
+    "bias": ("bias", "'timer-xl-decay' has it"),
     "head_gates": ("head_gates", "'timer-xl-decay' has them"),
     "groups": ("groups", "Timer-XL with variables='grouped' has them"),
 }
@@ -33,7 +34,8 @@ def read(fitted: Fitted, panel: Panel, origins: Origins, part: str) -> Iterator[
     first = next(chunks, None)
     if first is None or not first.has(part):
         name, others = PARTS[part]
-        has = "importance and effects" if first is None else "importance, effects, attention and regimes"
+        found = [shown for field, (shown, _) in PARTS.items() if first and first.has(field)]
+        has = " and ".join([", ".join(["importance", *found]), "effects"])
         raise LongcastError(f"The model {fitted.model.name!r} has no {name}; {others}. This one offers {has}.")
     return chain([first], chunks)
 
@@ -51,6 +53,16 @@ def attention(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
 def head_gates(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
     chunks = [(_array(c.head_gates), c.keys.numpy()) for c in read(fitted, panel, origins, "head_gates")]
     return _by_time(panel, origins, chunks, "gate")
+
+
+def variable_attention(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
+    chunks = [{k: _array(v).sum(0) for k, v in c.between.items()} for c in read(fitted, panel, origins, "between")]
+    means = {field: np.sum([chunk[field] for chunk in chunks], 0) / len(origins.series) for field in chunks[0]}
+    names = [_name(fitted, field, column) for field, mean in means.items() for column in range(mean.shape[-1])]
+    weights, targets = np.concatenate(list(means.values()), -1), fitted.schema.layout.roles.target
+    levels = [*map(range, weights.shape[:2]), targets, names]
+    index = pd.MultiIndex.from_product(levels, names=["layer", "head", "target", "variable"])
+    return pd.DataFrame({"weight": weights.ravel()}, index).reset_index()
 
 
 def half_lives(fitted: Fitted, panel: Panel, origin: Origins) -> pd.DataFrame:

@@ -11,6 +11,10 @@ from longcast.layers.linear import Linear
 FIRST_SCALE = 1e-4
 
 
+def feed_forward(width: int, hidden: int, activation: type[nn.Module] = nn.GELU) -> nn.Module:
+    return nn.Sequential(Linear(width, hidden), activation(), Linear(hidden, width))
+
+
 class Block(nn.Module):
     """Attention, then a feed-forward layer, each normalised before it runs or after it is added."""
 
@@ -23,10 +27,11 @@ class Block(nn.Module):
         *,
         post_norm: bool = False,
         layer_scale: bool = False,
+        activation: type[nn.Module] = nn.GELU,
     ) -> None:
         super().__init__()
         self.post_norm, self.attention = post_norm, attention
-        self.feedforward = nn.Sequential(Linear(width, feedforward), nn.ReLU(), Linear(feedforward, width))
+        self.feedforward = feed_forward(width, feedforward, activation)
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
         self.scales = nn.Parameter(torch.full((2, 1, width), FIRST_SCALE)) if layer_scale else None

@@ -36,6 +36,12 @@ class InputChannels(nn.Module):
         for weight in self.embeddings.parameters():
             nn.init.normal_(weight, std=0.3)
         self.size = len(self.numbers) + sum(sizes)
+        self.owners = self.numbers + [c for c, n in zip(self.categories, sizes, strict=True) for _ in range(n)]
+
+    def by_column(self, by_channel: Tensor) -> Tensor:
+        """Sums over the channels of each input, along the last axis."""
+        totals = by_channel.new_zeros(*by_channel.shape[:-1], len(set(self.owners)))
+        return totals.index_add_(-1, by_channel.new_tensor(self.owners).long(), by_channel)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.categories:

@@ -18,3 +18,11 @@ class Linear(nn.Linear):
         return (
             F.conv2d(image, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
         )
+
+
+def output_layer(inputs: int, outputs: int) -> Linear:
+    """It starts at zero. A fit that stops early would never unlearn all the noise of a random start."""
+    layer = Linear(inputs, outputs)
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer

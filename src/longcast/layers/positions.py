@@ -1,22 +1,62 @@
-"""Where a token or a step lies: rotary positions, and calendar waves."""
+"""Where a token or a step lies: positions of each kind, and the calendar."""
 
 import math
+from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from longcast.data.calendar import HARMONICS, Cycle
 from longcast.data.problem import Problem
+
+# "rotary" and "relative" act within attention. The others are added to the tokens.
+PositionsName = Literal["sinusoidal", "learned", "rotary", "relative", "calendar", "time2vec", "none"]
+SLOTS: dict[Cycle, int] = {"hour": 12, "day": 24, "week": 7, "month": 31, "year": 12}
 
 
 def rotate(x: Tensor, positions: Tensor) -> Tensor:
     """Rotary positions (Su et al., 2021) on the first half of each head, as in Timer-XL. `x` is `[..., token, d]`."""
     pairs, all_pairs = x.shape[-1] // 4, x.shape[-1] // 2
     index = torch.arange(all_pairs, device=x.device)
-    angles = positions[:, None] * (10_000 ** (-index / pairs) * (index < pairs))
+    angles = positions[..., None] * (10_000 ** (-index / pairs) * (index < pairs))
     # A turn of each adjacent pair is one complex product. The second half turns by nothing.
     turned = torch.view_as_complex(x.float().unflatten(-1, (-1, 2))) * torch.polar(torch.ones_like(angles), angles)
     return torch.view_as_real(turned).flatten(-2).to(x.dtype)
+
+
+def sinusoids(times: Tensor, width: int) -> Tensor:
+    """`[..., width]`: a sine in each even channel, and its cosine in the next."""
+    channel = torch.arange(width, device=times.device)
+    return (times[..., None] * 10_000 ** (-(channel // 2 * 2) / width) + channel % 2 * (math.pi / 2)).sin()
+
+
+class Positions(nn.Module):
+    """What is added to each of so many tokens."""
+
+    def __init__(self, name: PositionsName, tokens: int, width: int, cycles: tuple[Cycle, ...]) -> None:
+        super().__init__()
+        self.name, self.tokens, self.width = name, tokens, width
+        if name == "learned":
+            self.table = nn.Parameter(torch.rand(tokens, width) * 0.4 - 0.2)
+        elif name == "calendar":
+            self.tables = nn.ParameterList(0.2 * torch.randn(SLOTS[cycle], width) for cycle in cycles)
+        elif name == "time2vec":  # Kazemi et al., 2019; from a straight line over the window to a wave of four tokens
+            self.frequencies = nn.Parameter(torch.logspace(0, math.log10(tokens * math.pi / 2), width))
+            self.phases = nn.Parameter(torch.rand(width) * 2 * math.pi * (torch.arange(width) > 0))
+
+    def forward(self, x: Tensor, times: Tensor, phases: Tensor) -> Tensor:
+        """`[R, T, D]`, given `[R or 1, T]` times from the origin and `[R, T, cycle]` phases of the calendar."""
+        if self.name == "sinusoidal":
+            return x + sinusoids(times, self.width)
+        if self.name == "learned":
+            return x + self.table
+        if self.name == "calendar":
+            for table, phase in zip(self.tables, phases.nan_to_num().unbind(-1), strict=True):
+                x = x + table[(phase * len(table) + 1e-3).long() % len(table)]
+        if self.name == "time2vec":
+            line = times[..., None] / self.tokens * self.frequencies + self.phases
+            return x + torch.cat([line[..., :1], line[..., 1:].sin()], -1)
+        return x
 
 
 def waves(phase: Tensor, cycle: Cycle) -> Tensor:

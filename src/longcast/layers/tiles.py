@@ -15,7 +15,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SUNK = 1e4  # a score this much lower has a weight of exactly zero
+from longcast.layers.kinds.base import SUNK
+
 TILE_SCORES, FEWEST_QUERIES = 2**21, 128
 BLOCK, RUNS = 64, 16  # queries that share their keys; and the runs of each length that they read
 

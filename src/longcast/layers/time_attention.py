@@ -10,9 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.layers.distance import DistanceBias
+from longcast.layers.kinds.base import SUNK, Kind
 from longcast.layers.linear import Linear
 from longcast.layers.positions import rotate
-from longcast.layers.tiles import SUNK, Operands, exact, last_weights, pooled
+from longcast.layers.tiles import Operands, exact, last_weights, pooled
 
 MOST_FUSED_VARIABLES = 16  # each costs the fused kernel a channel
 
@@ -36,10 +37,18 @@ class KeyValues:
 
 class TimeAttention(nn.Module):
     def __init__(
-        self, width: int, distance: DistanceBias, *, gate: bool = False, pool: bool = False, grouped: bool = False
+        self,
+        width: int,
+        distance: DistanceBias,
+        kind: Kind | None = None,
+        *,
+        gate: bool = False,
+        pool: bool = False,
+        grouped: bool = False,
     ) -> None:
+        """A `kind` takes the place of the scores, and reads one variable."""
         super().__init__()
-        self.heads, self.distance, self.pool = distance.heads, distance, pool
+        self.heads, self.distance, self.kind, self.pool = distance.heads, distance, kind, pool
         self.project = Linear(width, 3 * width)
         self.merge = Linear(width, width)
         # The paper adds u within a variable and v between two. The softmax sees only u - v, which this is.
@@ -52,7 +61,9 @@ class TimeAttention(nn.Module):
         projected = self.project(x)
         given = self._operands(projected, access, asking or x.shape[2], cache)
         variables, queries = given.q.shape[2:4]
-        if self.pool:
+        if self.kind:
+            mixed = self._by_kind(self._operands(projected, access, x.shape[2], None))[:, :, :, -queries:]
+        elif self.pool:
             mixed = pooled(given)
         elif self.distance.idle and queries == given.k.shape[3] and variables <= MOST_FUSED_VARIABLES:
             mixed = _fused(given, self.same_variable, access.dependency)
@@ -68,12 +79,19 @@ class TimeAttention(nn.Module):
     def weights(self, x: Tensor, access: Access, queries: list[int]) -> Tensor:
         """`[B, N, head, query, T]`: the weights that `forward` never writes down, summed over the variables read."""
         given = self._operands(self.project(x), access, x.shape[2], None)
+        if self.kind:
+            marks = torch.eye(x.shape[2], device=x.device).expand(*given.v.shape[:3], -1, -1)
+            return self._by_kind(given._replace(v=marks))[:, :, :, queries].transpose(1, 2)
         rows = [last_weights(given.asked_by(query, query + 1), pool=self.pool) for query in queries]
         return torch.stack([F.pad(row, (0, x.shape[2] - row.shape[-1])) for row in rows], 3).transpose(1, 2)
 
     def gates(self, x: Tensor) -> Tensor | None:
         """`[B, N, head, T]`: how far open each head is."""
         return self.gate(self.project(x)).sigmoid().mT if self.gate else None
+
+    def _by_kind(self, given: Operands) -> Tensor:
+        assert self.kind
+        return self.kind(*(x[:, :, 0] for x in given[:3]), given.padding[..., None])[:, :, None]
 
     def _operands(self, projected: Tensor, access: Access, asking: int, cache: KeyValues | None) -> Operands:
         qkv = projected.unflatten(-1, (3, self.heads, -1)).permute(3, 0, 4, 1, 2, 5)

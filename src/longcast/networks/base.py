@@ -24,12 +24,13 @@ Caches = dict[int, KeyValues]  # by layer
 class Internals:
     """What a network did on a batch. Steps count from the origin, which is 0."""
 
-    attention: Tensor  # [B, layer, head, query, key]
-    queries: Tensor  # [query] the step at which each ends
-    keys: Tensor  # [key]
-    forecasting: int  # how many of the last queries make the forecast
+    attention: Tensor = field(default_factory=Tensor)  # [B, layer, head, query, key]
+    queries: Tensor = field(default_factory=Tensor)  # [query] the step at which each ends
+    keys: Tensor = field(default_factory=Tensor)  # [key]
+    forecasting: int = 1  # how many of the last queries make the forecast
     selection: dict[str, Tensor] = field(default_factory=dict)  # by role: [B, step, variable], NaN in the padding
     gates: dict[str, Tensor] = field(default_factory=dict)  # by block: [B] how far open it is
+    between: dict[str, Tensor] = field(default_factory=dict)  # by field: [B, layer, head, target, column] attention
     rates: Tensor | None = None  # [layer, head] of decay, for each step of distance
     bias: Tensor | None = None  # [layer, head, key] what its distance from the last query adds to a key's score
     head_gates: Tensor | None = None  # [B, layer, head, key] how far open each head is at that token
@@ -47,6 +48,10 @@ class Network(nn.Module, ABC):
     def internals(self, batch: Batch) -> Internals | None:
         """For a network with attention."""
         return None
+
+    @abstractmethod
+    def last_layers(self) -> list[nn.Module]:
+        """Those that fine-tuning trains."""
 
     def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
         """Take from the training data what is computed once, and not trained."""

@@ -49,7 +49,9 @@ class TFT(NetworkConfig):
         return TemporalFusion(self, problem)
 
     def shape(self, problem: Problem) -> Shape:
-        return Shape(problem.horizon, block=problem.lookback, joint=True)
+        return Shape(
+            problem.horizon, block=problem.lookback, joint=True, tokens=2 * (problem.lookback + problem.horizon)
+        )
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
         def columns(field: str, count: int) -> list[tuple[str, int]]:
@@ -130,6 +132,9 @@ class TemporalFusion(Network):
         attended = self.after_attention(self.attention(enriched, mask), enriched[:, length:], record)
         final = self.final(self.feedforward(attended, None, record), local[:, length:], record)
         return self.head(final).unflatten(-1, (-1, self.levels))
+
+    def last_layers(self) -> list[nn.Module]:
+        return [self.enrich, self.attention, self.after_attention, self.feedforward, self.final, self.head]
 
     def internals(self, batch: Batch) -> Internals:
         record: dict[nn.Module, Tensor] = {}

@@ -22,12 +22,15 @@ from longcast.data.windows import Shape
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
 from longcast.layers.inputs import InputChannels
+from longcast.layers.kinds import KINDS, KindName
+from longcast.layers.kinds.base import Kind
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.step_head import StepHead
 from longcast.networks.base import Caches, DenseNetwork, Internals, NetworkConfig
 from longcast.networks.timer_xl_stack import Stack
 
 MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
+PASS, FEW_HORIZONS = 96, 100
 JUMPS = 32  # a cached window gives up at most one part in so many of its lookback
 INPUT_PARTS = 8  # an input enters a token as this many means, which overfits less than every step
 
@@ -49,7 +52,7 @@ class TimerXL(NetworkConfig):
     group_size: Annotated[int, Field(ge=2, le=256)] = 8
     output: Horizon | None = None
     form: Literal["extended", "published"] = "extended"
-    attention: Literal["full", "pooled"] = "full"
+    attention: KindName | Literal["pooled"] = "full"
     decay: bool = False
     relative_bias: bool = False
     gate: bool = False
@@ -73,20 +76,45 @@ class TimerXL(NetworkConfig):
             raise ValueError("The published form has no groups. Use variables='joint', or the extended form.")
         return self
 
+    @model_validator(mode="after")
+    def _attention_is_causal(self) -> Self:
+        if self.plain_kind and not self.plain_kind.can_be_causal:
+            raise ValueError(
+                f"attention={self.attention!r} cannot be causal, and Timer-XL is. "
+                "Use 'full', 'pooled', 'window', 'bigbird' or 'performer'."
+            )
+        several = self.variables in ("joint", "grouped") or self.form == "published"
+        if self.plain_kind and (self.decay or self.relative_bias or several):
+            raise ValueError(
+                f"attention={self.attention!r} reads one variable, with no decay or bias. Use 'pooled' or 'full'."
+            )
+        return self
+
+    @property
+    def plain_kind(self) -> type[Kind] | None:
+        """The kind of attention, if it is one that knows nothing of variables or distances."""
+        return None if self.attention in ("full", "pooled") else KINDS[self.attention]
+
     @property
     def roles(self) -> tuple[str, ...]:
         return ("observed",) if self.form == "published" else super().roles
+
+    def pass_length(self, problem: Problem) -> int:
+        """A long horizon that the data shows few times is learnt better in passes. But those lose observed inputs."""
+        rare = problem.values < FEW_HORIZONS * problem.horizon * problem.targets and not problem.observed
+        return self.output or (PASS if rare and problem.horizon >= 2 * PASS else problem.horizon)
 
     def resolved(self, problem: Problem) -> Self:
         unit = 4 * self.heads
         width = self.width or unit * math.ceil(64 / unit)
         patch = self.patch or _choose_patch(problem)
+        joint = problem.targets <= MOST_JOINT_TARGETS and not self.plain_kind
         return self.replace(
             width=width,
             feedforward=self.feedforward or 2 * width,
             patch=patch,
-            variables=self.variables or ("joint" if problem.targets <= MOST_JOINT_TARGETS else "independent"),
-            output=self.output or (patch if self.form == "published" else problem.horizon),
+            variables=self.variables or ("joint" if joint else "independent"),
+            output=self.output or (patch if self.form == "published" else self.pass_length(problem)),
         )
 
     def build(self, problem: Problem) -> DenseNetwork:
@@ -141,6 +169,9 @@ class Decoder(DenseNetwork):
     def forward(self, batch: Batch, caches: Caches | None = None) -> Tensor:
         leads = torch.arange(1, self.horizon + 1, device=batch.past.device)
         return self.dense(batch, leads[None], caches)[:, :, 0].transpose(1, 2)
+
+    def last_layers(self) -> list[nn.Module]:
+        return [self.stack.blocks[-1], self.stack.norm, self.get_submodule("head")]
 
     def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
         if (groups := self.stack.groups) is not None:

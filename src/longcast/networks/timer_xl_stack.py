@@ -37,11 +37,11 @@ class Stack(nn.Module):
         for _ in range(config.layers):
             tokens = -(-problem.lookback // config.patch)
             distance = DistanceBias(config.heads, tokens, decay=config.decay, relative=config.relative_bias)
-            attention = TimeAttention(
-                width, distance, gate=config.gate, pool=config.attention == "pooled", grouped=grouped
-            )
+            kind = config.plain_kind(tokens, width // config.heads, causal=True) if config.plain_kind else None
+            how = {"gate": config.gate, "pool": config.attention == "pooled", "grouped": grouped}
+            attention = TimeAttention(width, distance, kind, **how)
             form = {"post_norm": config.form == "published", "layer_scale": config.layer_scale}
-            self.blocks.append(Block(attention, width, config.feedforward, config.dropout, **form))
+            self.blocks.append(Block(attention, width, config.feedforward, config.dropout, activation=nn.ReLU, **form))
         self.norm = nn.LayerNorm(width)
         count = -(-problem.targets // config.group_size)
         self.register_buffer("groups", torch.zeros(count, -(-problem.targets // count)).long() if grouped else None)

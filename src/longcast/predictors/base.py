@@ -4,8 +4,9 @@ Axes: O origins, B windows, H steps ahead, N targets, Q quantile levels.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,14 @@ class Predictor(Generic[Config]):
     def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         return Outcome()
 
+    def tuned(self, panel: Panel, training: Training) -> Self:
+        """A copy that has briefly learnt from this panel too; or itself, if it has nothing that could."""
+        return self
+
+    def remembering(self) -> Self:
+        """A copy for one caller, which may keep what it worked out for one forecast to speed up the next."""
+        return copy(self)
+
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         """`[O, H, N, Q]` in the user's units, in order along Q."""
         quantiles = self.uncalibrated(panel, origins, horizon)
@@ -103,8 +112,8 @@ class Predictor(Generic[Config]):
         windows = Windows(panel, self.problem.lookback, self.shape.block, self.device)
         cost = self.paths(ahead) * self.shape.cost(windows.length, self.problem.targets, ahead)
         size = max(VALUES_AT_ONCE // cost, 1)
-        for start in range(0, len(origins.series), size):
-            yield windows.at(origins.take(slice(start, start + size)), ahead, self.shape.jump)
+        for number, start in enumerate(range(0, len(origins.series), size)):
+            yield replace(windows.at(origins.take(slice(start, start + size)), ahead, self.shape.jump), number=number)
 
     def reach(self, horizon: int) -> int:
         """How many steps ahead a window must hold."""

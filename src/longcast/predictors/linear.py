@@ -7,7 +7,8 @@ Axes: B windows, N targets, L steps of history, H steps ahead, F features, C inp
 """
 
 from collections.abc import Iterator
-from typing import Annotated, ClassVar
+from copy import copy
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import torch
@@ -24,7 +25,6 @@ from longcast.layers.history import delayed, filled
 from longcast.layers.inputs import MOST_FLAGS, as_flags
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import Outcome
-from longcast.predictors.cache import Cache
 from longcast.predictors.ridge import Design, ridge
 from longcast.predictors.rolling import RollingPredictor
 from longcast.settings import ModelConfig
@@ -80,11 +80,19 @@ class LinearPredictor(RollingPredictor[Linear]):
         self.weights, self.offsets = torch.stack(weights), torch.stack(offsets, 1)
         return Outcome()
 
-    def one_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, None]:
+    def tuned(self, panel: Panel, training: Training) -> Self:
+        """Solved afresh, with the last horizons choosing the penalty."""
+        twin, held = copy(self), np.minimum(2 * self.problem.horizon, panel.ends // 8)
+        if (panel.ends - held).max() < self.steps_needed:
+            return self
+        twin.learn(panel, panel.ends - held, training, 0)
+        return twin
+
+    def one_pass(self, window: Window) -> Tensor:
         batch, scale = normalise(window, self.problem, self.shape)
         x, known_part = self._features(batch)
         median = (x.transpose(0, 1) @ self.weights).transpose(0, 1) + known_part
-        return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median), None
+        return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median)
 
     def learnt(self) -> Arrays:
         return {name: getattr(self, name).numpy() for name in ("effects", "weights", "offsets")}

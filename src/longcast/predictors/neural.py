@@ -1,7 +1,10 @@
 """A trained network as a predictor."""
 
 import threading
+import time
 from collections.abc import Iterator
+from copy import copy, deepcopy
+from typing import Self
 
 import numpy as np
 import torch
@@ -25,12 +28,13 @@ from longcast.training.loop import Trainer, complete
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 
-MOST_WEIGHTS, TRIAL_TOKENS = 250_000_000, 2**19
+MOST_WEIGHTS, TRIAL_TOKENS, CACHE_BYTES = 250_000_000, 2**19, 2**28
 _BUILDING = threading.Lock()
 
 
 class NeuralPredictor(RollingPredictor[NetworkConfig]):
     network: Network
+    caches: dict[tuple[int, int], Cache] | None = None  # by chunk of windows and phase
 
     def __init__(self, config: NetworkConfig, problem: Problem) -> None:
         super().__init__(config.resolved(problem), problem)
@@ -38,7 +42,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
 
     @property
     def affordable_windows(self) -> int:
-        tokens = self.problem.targets * self.problem.lookback // (self.shape.patch or self.problem.lookback)
+        tokens = self.shape.all_tokens(self.problem.lookback, self.problem.targets)
         return min(super().affordable_windows, max(TRIAL_TOKENS // max(tokens, 1), 32))
 
     def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
@@ -51,7 +55,35 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
         return Outcome(history, findings)
 
-    def one_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache | None]:
+    def tuned(self, panel: Panel, training: Training) -> Self:
+        twin = copy(self)
+        twin.network = deepcopy(self.network).requires_grad_(False)
+        for layer in twin.network.last_layers():
+            layer.requires_grad_()
+        sampler = Sampler(panel, panel.ends, self.problem, self.shape, self.device)
+        training = complete(training, self.config.training_defaults(self.problem), sampler)
+        Trainer(twin.network, sampler, training, None).run(time.perf_counter())
+        return twin
+
+    def remembering(self) -> Self:
+        twin = copy(self)
+        twin.caches = {}
+        return twin
+
+    def forecast(self, window: Window, horizon: int) -> Tensor:
+        if self.caches is None or self.shape.jump == 1 or window.span is None:
+            return super().forecast(window, horizon)
+        # Patches end at the origin, so each of their phases makes other tokens, and has a cache of its own.
+        key = window.number, int(window.span.steps[0]) % self.shape.block
+        first, cache = self.cached_pass(window, self.caches.pop(key, None))
+        if cache and cache.bytes * (len(self.caches) + 1) <= CACHE_BYTES:
+            self.caches[key] = cache
+        return self.rolled(window, first, cache, horizon)
+
+    def one_pass(self, window: Window) -> Tensor:
+        return self.cached_pass(window, None)[0]
+
+    def cached_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache | None]:
         batch, scale = normalise(window, self.problem, self.shape)
         if isinstance(self.network, DenseNetwork) and self.shape.jump > 1:
             cache = Cache.of(window, batch, self.shape.block, earlier)

@@ -2,8 +2,13 @@
 
 from typing import Any
 
+from longcast.networks.autoformer import Autoformer, FEDformer
+from longcast.networks.itransformer import ITransformer
+from longcast.networks.lstm import LSTM
+from longcast.networks.patchtst import PatchTST
 from longcast.networks.tft import TFT
 from longcast.networks.timer_xl import TimerXL, TimerXLDecay
+from longcast.networks.transformer import Informer, Transformer
 from longcast.predictors.base import Predictor
 from longcast.predictors.chronos import Chronos2, ChronosPredictor
 from longcast.predictors.linear import Linear, LinearPredictor
@@ -19,6 +24,13 @@ PREDICTORS: Registry = {
     TimerXL: NeuralPredictor,
     TimerXLDecay: NeuralPredictor,
     TFT: NeuralPredictor,
+    PatchTST: NeuralPredictor,
+    ITransformer: NeuralPredictor,
+    Transformer: NeuralPredictor,
+    Informer: NeuralPredictor,
+    Autoformer: NeuralPredictor,
+    FEDformer: NeuralPredictor,
+    LSTM: NeuralPredictor,
     Chronos2: ChronosPredictor,
     Linear: LinearPredictor,
     SeasonalNaive: NaivePredictor,

@@ -21,8 +21,12 @@ class RollingPredictor(Predictor[Config], ABC):
         return self.shape.horizon + 1
 
     @abstractmethod
-    def one_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache | None]:
-        """`[B, H, N, Q]` for the model's own horizon, in the user's units; and what a later pass can reuse."""
+    def one_pass(self, window: Window) -> Tensor:
+        """`[B, H, N, Q]` for the model's own horizon, in the user's units."""
+
+    def cached_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache | None]:
+        """The same, and what a later pass can reuse."""
+        return self.one_pass(window), None
 
     def reach(self, horizon: int) -> int:
         return -(-horizon // self.shape.horizon) * self.shape.horizon
@@ -31,7 +35,7 @@ class RollingPredictor(Predictor[Config], ABC):
         return len(self.problem.levels) if ahead > self.shape.horizon else 1
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
-        return self.rolled(window, *self.one_pass(window, None), horizon)
+        return self.rolled(window, *self.cached_pass(window, None), horizon)
 
     def rolled(self, window: Window, first: Tensor, cache: Cache | None, horizon: int) -> Tensor:
         """Each level follows its own path. How far that pulls the next median is the doubt carried over.
@@ -47,7 +51,7 @@ class RollingPredictor(Predictor[Config], ABC):
         side = (torch.arange(levels, device=self.device) - median).sign()
         while len(passes) * self.shape.horizon < horizon:
             paths = paths.advanced(passes[-1].permute(0, 3, 2, 1).flatten(0, 1))
-            outputs, cache = self.one_pass(paths, cache)
+            outputs, cache = self.cached_pass(paths, cache)
             outputs = outputs.unflatten(0, (-1, levels))
             centre = outputs[:, median, ..., median, None]
             carried = outputs[..., median].movedim(1, -1) - centre

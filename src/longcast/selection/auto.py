@@ -4,7 +4,7 @@ import logging
 import time
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -83,7 +83,7 @@ class AutoPredictor(Predictor[Auto]):
         budget = Budget(training, started)
         offered = self._candidates(panel, budget)
         self.newest = None
-        self.members = [_predictor(c.config, self.problem.reaching(c.config.reach)) for c in offered]
+        self.members = [_predictor(c.config, self.problem.reaching(c.config)) for c in offered]
         trial = Trial.of(panel, train_ends, self.problem, min(self.affordable_windows, budget.windows))
         outcomes, forecasts = self._try(offered, panel, train_ends, trial, budget)
 
@@ -106,6 +106,12 @@ class AutoPredictor(Predictor[Auto]):
         findings += [finding for finding in outcome.findings if finding.kind == "divergence"]
         inner = [f"Among our own: {own.choice}" for own in outcomes if own.choice]
         return replace(outcome, findings=findings, choice=" ".join([choice, *inner]))
+
+    def tuned(self, panel: Panel, training: Training) -> Self:
+        twin = copy(self)
+        twin.members = [member.tuned(panel, training) for member in self.members]
+        twin.newest = self.newest and self.newest.tuned(panel, training)
+        return self if twin._parts == self._parts else twin
 
     def uncalibrated(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         forecasts = np.stack([member.predict(panel, origins, horizon) for member in self.members])

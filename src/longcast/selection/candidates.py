@@ -50,7 +50,7 @@ def candidates(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candida
 def _suits_recent(panel: Panel, problem: Problem) -> bool:
     if panel.weights is not None and np.nanmin(panel.weights) < 1:  # it learns as it forecasts, when they are gone
         return False
-    examples = RecentPredictor(Recent(), problem.reaching(Recent.reach)).examples
+    examples = RecentPredictor(Recent(), problem.reaching(Recent())).examples
     return len(panel.ends) * problem.targets <= MOST_RIDGES and examples >= FEWEST_EXAMPLES
 
 

@@ -5,7 +5,7 @@ from longcast.tables.numbers import parse_numbers
 from longcast.tables.reader import read
 from longcast.tables.reading import Reading
 from longcast.tables.times import parse_times, time_columns
-from longcast.tables.writer import check_output, write
+from longcast.tables.writer import check_output, records, write
 
 __all__ = [
     "Reading",
@@ -16,6 +16,7 @@ __all__ = [
     "parse_numbers",
     "parse_times",
     "read",
+    "records",
     "time_columns",
     "write",
 ]

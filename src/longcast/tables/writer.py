@@ -125,10 +125,15 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
                     sheet.write(row, place, value, style)
 
 
-def _write_json(frame: pd.DataFrame, file: IO[bytes]) -> None:
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows as JSON holds them."""
     names = [str(name) for name in frame.columns]
     rows = zip(*(_plain_values(column) for _, column in frame.items()), strict=True)
-    lines = (json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _write_json(frame: pd.DataFrame, file: IO[bytes]) -> None:
+    lines = (json.dumps(record, ensure_ascii=False) for record in records(frame))
     file.write(("[\n" + ",\n".join(lines) + "\n]\n").encode())
 
 

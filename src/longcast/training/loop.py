@@ -57,7 +57,7 @@ class Trainer:
         self.bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
         # Validation must not outweigh the training between two checks. A window with many tokens trains for dearer.
         between_checks = self.steps * self.batch_size * training.accumulate // CHECKS
-        fewest = min(256, 16 * STEP_TOKENS // (sampler.tokens * sampler.variables))
+        fewest = min(256, 32 * STEP_TOKENS // sampler.shape.all_tokens(sampler.windows.length, sampler.variables))
         most = max(between_checks // (1 if sampler.tokens > 1 else 3), fewest)
         self.validation, self.pass_size = Validation(sampler, most, self.loss), self._windows_a_pass()
         self.movement = math.nan  # of the best weights' forecasts

@@ -14,6 +14,7 @@ from torch import Tensor
 from longcast.data.encoding import UNKNOWN
 from longcast.data.panel import Panel, spread_out
 from longcast.data.problem import Problem, moments
+from longcast.data.roles import INPUT_ROLES
 from longcast.data.scaling import Batch, Scale, normalise
 from longcast.data.windows import Shape, Window, Windows
 
@@ -137,12 +138,12 @@ class Sampler:
         windows, tokens = self.windows, len(leads)
         window = windows.cut(series, step, target, self.horizon)
         if generator is not None:
-            forget = {role: self._forget(window, role, generator) for role in ("known", "observed", "static")}
-            window = replace(window, **forget)
+            known, observed, static = (self._forget(window, role, generator) for role in INPUT_ROLES)
+            window = replace(window, known=known, observed=observed, static=static)
         if own is not None:
-            rolled, steps = ~own.isnan(), own.shape[-1]
-            window.past[..., -steps:] = own.where(rolled, window.past[..., -steps:])
-            window.observed[:, -steps:].masked_fill_(rolled.any(1)[..., None], torch.nan)
+            rolled, last = ~own.isnan(), slice(-own.shape[-1], None)
+            window.past[..., last] = own.where(rolled, window.past[..., last])
+            window.observed[:, last].masked_fill_(rolled.any(1)[..., None], torch.nan)
         batch, scale = normalise(window, self.problem, self.shape)
 
         ends = step[:, None, None] - self.patch * torch.arange(tokens - 1, -1, -1, device=step.device)[:, None]

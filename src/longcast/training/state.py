@@ -20,9 +20,7 @@ class State:
         # Validation and forecasts use a moving average of the weights, which is steadier than any one step's.
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.generator = torch.Generator(device).manual_seed(seed)
-        for module in network.modules():
-            if isinstance(module, Random):
-                module.generator = self.generator
+        self._lend(self.generator)
 
         self.weights: list[Tensor] = list(network.parameters())
         self.averaged: list[Tensor] = list(self.average.parameters())
@@ -63,6 +61,7 @@ class State:
         with torch.no_grad():
             torch._foreach_copy_(self.weights, self.best)
         self.network.eval()
+        self._lend(None)
 
     def arrays(self) -> dict[str, np.ndarray]:
         tensors = {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors().items()}
@@ -74,6 +73,11 @@ class State:
                 tensor.copy_(torch.from_numpy(arrays[name]).view(tensor.shape))
         self.generator.set_state(torch.from_numpy(arrays["generator"]))
         self.history = arrays["history"]
+
+    def _lend(self, generator: torch.Generator | None) -> None:
+        for module in self.network.modules():
+            if isinstance(module, Random):
+                module.generator = generator
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = ("weights", "averaged", "best", "means", "squares", "counts")

@@ -1,0 +1,65 @@
+"""Writing the ONNX file. One window is traced, and a `Scan` runs that over a batch of any size."""
+
+import json
+import logging
+import warnings
+from typing import Any
+
+import onnx
+import onnxscript  # noqa: F401 - torch's exporter needs it, and would say so only late
+import torch
+from onnx import helper
+
+from longcast.export.graph import Graph
+from longcast.export.plain import Plain
+from longcast.files import PathLike, check_writable, replacing
+from longcast.fitted import Fitted
+
+OPSET = 20
+
+
+def export(fitted: Fitted, path: PathLike) -> None:
+    graph = Graph(fitted).eval()
+    check_writable(path)
+    quiet = logging.getLogger("torch.onnx")
+    level = quiet.level
+    try:
+        quiet.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            program = torch.onnx.export(Plain(graph), graph.example(), opset_version=OPSET, dynamo=True, verbose=False)
+    finally:
+        quiet.setLevel(level)
+    assert program
+    model = program.model_proto
+    model.graph.CopyFrom(_over_a_batch(model.graph, graph.names))
+    helper.set_model_props(model, {"longcast": json.dumps(_description(fitted))})
+    with replacing(path) as draft:
+        draft.write_bytes(model.SerializeToString())
+
+
+def _over_a_batch(one: onnx.GraphProto, names: list[str]) -> onnx.GraphProto:
+    def batched(name: str, like: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
+        tensor = like.type.tensor_type
+        return helper.make_tensor_value_info(
+            name, tensor.elem_type, ["batch", *(d.dim_value for d in tensor.shape.dim)]
+        )
+
+    for item in (one, *one.node, *one.input, *one.output, *one.value_info, *one.initializer):
+        del item.metadata_props[:]  # the exporter notes the paths of this machine's source files there
+    scan = helper.make_node("Scan", names, ["quantiles"], body=one, num_scan_inputs=len(names))
+    return helper.make_graph(
+        [scan], "longcast", list(map(batched, names, one.input)), [batched("quantiles", one.output[0])]
+    )
+
+
+def _description(fitted: Fitted) -> dict[str, Any]:
+    """What a program needs in order to build the inputs without longcast."""
+    schema = fitted.schema
+    return {
+        "targets": schema.layout.roles.target,
+        "levels": fitted.problem.levels,
+        "lookback": fitted.problem.lookback,
+        "known_columns": schema.known_names,
+        "calendar_columns": [*schema.cycles, *schema.markers],
+        **schema.model_dump(mode="json", include={"known", "observed", "static"}),
+    }

@@ -1,0 +1,29 @@
+"""A sequence as a trend and the rest (Wu et al., 2021), by a mixture of moving means (Zhou et al., 2022)."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def moving_mean(x: Tensor, steps: int) -> Tensor:
+    """`[R, T, D]`: centred, with the first and the last step repeated beyond the ends."""
+    edges = x[:, :1].expand(-1, steps // 2, -1), x[:, -1:].expand(-1, (steps - 1) // 2, -1)
+    image = torch.cat([edges[0], x, edges[1]], 1)[:, :, None].permute(0, 3, 1, 2)  # channels last, which is quickest
+    kernel = x.new_full((x.shape[2], 1, steps, 1), 1 / steps)
+    return F.conv2d(image, kernel, groups=x.shape[2])[..., 0].mT
+
+
+class Decomposition(nn.Module):
+    def __init__(self, windows: Sequence[int]) -> None:
+        super().__init__()
+        self.windows = windows
+        self.mixture = nn.Linear(1, len(windows)) if len(windows) > 1 else None
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """`[R, T, D]` twice: the seasonal part, and the trend."""
+        trend, *others = (moving_mean(x, steps) for steps in self.windows)
+        if self.mixture:
+            trend = (torch.stack([trend, *others], -1) * self.mixture(x[..., None]).softmax(-1)).sum(-1)
+        return x - trend, trend

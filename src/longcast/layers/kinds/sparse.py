@@ -1,0 +1,80 @@
+"""Kinds in which a block of queries reads a few blocks of keys. Those are gathered, so the cost is linear.
+
+Axes: B windows, T tokens, G blocks, Q queries in one, K keys that it reads, d head width.
+"""
+
+from abc import abstractmethod
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from longcast.layers.kinds.base import SUNK, Kind
+
+BLOCK, RANDOM_BLOCKS = 16, 3
+
+
+class Sparse(Kind):
+    """Blocks are counted from the first token. The first and the last are global: they read all, and all read them.
+
+    In a causal model only the first is, and every pair is subject to the causal mask.
+    """
+
+    can_be_causal = True
+
+    @abstractmethod
+    def near(self, blocks: Tensor) -> Tensor:
+        """`[G, count]`: the blocks that each of `[G, 1]` reads, apart from the global ones."""
+
+    def reaches(self, distance: Tensor) -> Tensor | bool:
+        """Whether a query reads a key of those blocks at this distance."""
+        return True
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
+        tokens, count = q.shape[2], -(-q.shape[2] // BLOCK)
+        blocks, within = (torch.arange(n, device=q.device) for n in (count, BLOCK))
+        ends = blocks[[0] if self.causal else [0, -1]]
+        read = torch.cat([ends.expand(count, -1), self.near(blocks[:, None])], 1)
+        again = (read[:, :, None] == read[:, None]).tril(-1).any(-1)
+        keys = (read.masked_fill(again, -1)[..., None] * BLOCK + within).flatten(1)
+        distance = (blocks[:, None] * BLOCK + within)[..., None] - keys[:, None]
+        is_global = torch.arange(keys.shape[1], device=q.device) < len(ends) * BLOCK
+        allowed = ((keys >= 0) & (keys < tokens))[:, None] & (is_global | self.reaches(distance))
+        allowed = allowed & ((distance >= 0) | (not self.causal))
+
+        rows = keys.clamp(0, tokens - 1).flatten()
+        near_k, near_v, sunk = (x.index_select(2, rows).unflatten(2, keys.shape) for x in (k, v, -SUNK * padding))
+        by_block = F.pad(q, (0, 0, 0, -tokens % BLOCK)).unflatten(2, (count, BLOCK))
+        scores = (by_block * q.shape[-1] ** -0.5 @ near_k.mT).add_(torch.where(allowed, sunk.mT, -torch.inf))
+        mixed = (scores.softmax(-1) @ near_v).flatten(2, 3)[:, :, :tokens]
+        if self.causal:
+            return mixed
+        everywhere = torch.cat(
+            [within[:tokens], torch.arange(max(count - 1, 1) * BLOCK, max(tokens, BLOCK)).to(within)]
+        )
+        in_full = F.scaled_dot_product_attention(q[:, :, everywhere], k, v, -SUNK * padding.mT)
+        return mixed.index_copy(2, everywhere, in_full.to(mixed.dtype))
+
+
+class Window(Sparse):
+    """Longformer (Beltagy et al., 2020): the keys within `BLOCK` tokens, and the global ones."""
+
+    def near(self, blocks: Tensor) -> Tensor:
+        return blocks + torch.arange(-1, 2 - self.causal, device=blocks.device)
+
+    def reaches(self, distance: Tensor) -> Tensor:
+        return distance.abs() <= BLOCK
+
+
+class BigBird(Sparse):
+    """BigBird (Zaheer et al., 2020): a block's neighbours, the global blocks, and a few random ones."""
+
+    draws: Tensor
+
+    def __init__(self, tokens: int, size: int, *, causal: bool = False) -> None:
+        super().__init__(tokens, size, causal=causal)
+        self.register_buffer("draws", torch.rand(-(-tokens // BLOCK), RANDOM_BLOCKS))
+
+    def near(self, blocks: Tensor) -> Tensor:
+        random = (self.draws[: len(blocks)] * (blocks if self.causal else len(blocks))).long()
+        return torch.cat([blocks + torch.arange(-1, 2 - self.causal, device=blocks.device), random], 1)

@@ -1,0 +1,56 @@
+"""An LSTM that reads the history, and runs on over a placeholder for each step ahead."""
+
+from typing import Any, ClassVar, Self
+
+from torch import Tensor, nn
+
+from longcast.data.problem import Lookback, Problem
+from longcast.layers.attention import Trace
+from longcast.layers.dropout import Dropout
+from longcast.layers.linear import output_layer
+from longcast.layers.tokens import Steps
+from longcast.networks.base import Network
+from longcast.networks.family import FamilyConfig, FamilyNetwork, Layers, Variables, Width, patch_for
+from longcast.settings import Reach
+
+TOKENS = 32
+
+
+class LSTM(FamilyConfig):
+    """The preset has the sizes of DeepAR (Salinas et al., 2020)."""
+
+    name: ClassVar[str] = "lstm"
+    reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=1024)
+    paper: ClassVar[dict[str, Any]] = {"width": 40, "layers": 3, "patch": 1}
+
+    width: Width = 64
+    layers: Layers = 1
+    patch: Lookback | None = None
+    variables: Variables = "independent"
+
+    def resolved(self, problem: Problem) -> Self:
+        return self.replace(patch=patch_for(problem, self.patch, TOKENS))
+
+    def tokens(self, problem: Problem) -> int:
+        return -(-(problem.lookback + problem.horizon) // (self.patch or 1))
+
+    def training_defaults(self, problem: Problem) -> dict[str, object]:
+        return super().training_defaults(problem) | {"learning_rate": 5e-3 * min(1, 64 / self.width)}
+
+    def build(self, problem: Problem) -> Network:
+        return Recurrent(self, problem)
+
+
+class Recurrent(FamilyNetwork):
+    def __init__(self, config: LSTM, problem: Problem) -> None:
+        super().__init__(config, problem)
+        assert config.patch, "resolve the config first"
+        self.patches = -(-problem.horizon // config.patch)
+        self.ahead = self.patches * config.patch
+        self.embed = self.tokens(problem.lookback + self.ahead, config.patch, config.patch)
+        self.lstm = nn.LSTM(config.width, config.width, config.layers, batch_first=True)
+        self.dropout, self.head = Dropout(config.dropout), output_layer(config.width, config.patch * self.outputs)
+
+    def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:
+        x, _ = self.embed(steps.ahead(steps.origin, self.ahead))
+        return self.head(self.dropout(self.lstm(x)[0][:, -self.patches :])).reshape(-1, self.ahead, self.outputs)

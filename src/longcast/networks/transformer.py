@@ -1,0 +1,139 @@
+"""The encoder-decoder Transformer (Vaswani et al., 2017), and Informer (Zhou et al., 2021), which adds to it.
+
+The decoder reads a label window, which is the end of the history, and then a placeholder for each step ahead. It is
+never shown the answer, and one pass gives the whole horizon.
+
+Axes: R sequences, T tokens, D width.
+"""
+
+from typing import Annotated, Any, ClassVar, Self
+
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from longcast.data.problem import Lookback, Problem
+from longcast.layers.attention import Places, Trace
+from longcast.layers.block import Block
+from longcast.layers.dropout import Dropout
+from longcast.layers.kinds import KINDS, KindName
+from longcast.layers.linear import output_layer
+from longcast.layers.positions import PositionsName
+from longcast.layers.tokens import Steps
+from longcast.networks.base import Network
+from longcast.networks.family import AttendingConfig, FamilyNetwork, Layers, Variables, patch_for
+from longcast.settings import Reach
+
+TOKENS, FEWEST_STEPS = 48, 3  # a token of one step reads three, as the papers' convolution does
+
+
+class Transformer(AttendingConfig):
+    """`layers` counts the encoder's. `label` is in steps, and half of the lookback by default."""
+
+    name: ClassVar[str] = "transformer"
+    reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=1024)
+    post_norm: ClassVar[bool] = False
+    paper: ClassVar[dict[str, Any]] = {
+        "width": 512,
+        "heads": 8,
+        "feedforward": 2048,
+        "dropout": 0.05,
+        "patch": 1,
+        "label": 48,
+        "variables": "joint",
+    }
+
+    decoder_layers: Layers = 1
+    patch: Lookback | None = None
+    label: Annotated[int, Field(ge=0)] | None = None
+    positions: PositionsName = "sinusoidal"
+    distil: bool = False
+    variables: Variables = "independent"
+
+    def resolved(self, problem: Problem) -> Self:
+        patch = patch_for(problem, self.patch, TOKENS)
+        label = problem.lookback // 2 if self.label is None else min(self.label, problem.lookback)
+        return self.replace(patch=patch, label=label // patch * patch)
+
+    def tokens(self, problem: Problem) -> int:
+        return -(-(problem.lookback + (self.label or 0) + problem.horizon) // (self.patch or 1))
+
+    def build(self, problem: Problem) -> Network:
+        return EncoderDecoder(self, problem)
+
+
+class Informer(Transformer):
+    """ProbSparse attention in the encoder, which halves its tokens after each layer."""
+
+    name: ClassVar[str] = "informer"
+    post_norm: ClassVar[bool] = True
+
+    attention: KindName = "probsparse"
+    distil: bool = True
+
+
+class Distilling(nn.Module):
+    """A convolution over three tokens, a norm, ELU, and the largest of each three at every second token."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convolve, self.norm = nn.Conv2d(width, width, (3, 1), padding=(1, 0)), nn.LayerNorm(width)
+
+    def forward(self, x: Tensor, places: Places) -> tuple[Tensor, Places]:
+        x = self.convolve(x[:, :, None].permute(0, 3, 1, 2))[..., 0].mT  # as an image with its channels last
+        image, odd = F.elu(self.norm(x))[:, :, None].permute(0, 3, 1, 2), x.shape[1] % 2
+        pooled = F.max_pool2d(image, (3, 1), (2, 1), (odd, 0), ceil_mode=True)  # the newest token is a centre
+        return pooled[..., 0].mT, places.take(slice(1 - odd, None, 2))
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, config: Transformer, tokens: int) -> None:
+        super().__init__()
+        self.post_norm = config.post_norm
+        kind = config.attention if KINDS[config.attention].can_be_causal else "full"
+        self.attention = config.attention_layer(tokens, kind, causal=True)
+        self.norm, self.dropout = nn.LayerNorm(config.width), Dropout(config.dropout)
+        across = config.attention_layer(tokens, "full")
+        self.across = Block(across, config.width, config.hidden, config.dropout, post_norm=config.post_norm)
+
+    def forward(
+        self, x: Tensor, places: Places, memory: tuple[Tensor, Places], kept: slice, trace: Trace | None
+    ) -> Tensor:
+        """Only the `kept` tokens go on to read the memory."""
+        x = (x + self.dropout(self.attention(x if self.post_norm else self.norm(x), places)))[:, kept]
+        return self.across(self.norm(x) if self.post_norm else x, places.take(kept), trace, memory)
+
+
+class EncoderDecoder(FamilyNetwork):
+    def __init__(self, config: Transformer, problem: Problem) -> None:
+        super().__init__(config, problem)
+        assert config.patch and config.label is not None, "resolve the config first"
+        patch, size = config.patch, max(config.patch, FEWEST_STEPS)
+        self.label, self.label_tokens, self.ahead = (
+            config.label,
+            config.label // patch,
+            -(-problem.horizon // patch) * patch,
+        )
+        self.embed_past = self.tokens(problem.lookback, size, patch, config.positions)
+        self.embed_ahead = self.tokens(self.label + self.ahead, size, patch, config.positions)
+        lengths = [-(-self.embed_past.count // 2 ** (layer * config.distil)) for layer in range(config.layers)]
+        self.encoder = nn.ModuleList(config.block(tokens, post_norm=config.post_norm) for tokens in lengths)
+        self.distil = nn.ModuleList(Distilling(config.width) for _ in lengths[1:] if config.distil)
+        self.decoder = nn.ModuleList(DecoderLayer(config, self.embed_ahead.count) for _ in range(config.decoder_layers))
+        self.encoder_norm, self.decoder_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
+        self.head = output_layer(config.width, patch * self.outputs)
+
+    def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:
+        x, places = self.embed_past(steps)
+        for layer, block in enumerate(self.encoder):
+            x = block(x, places)
+            if layer < len(self.distil):
+                x, places = self.distil[layer](x, places)
+        memory = self.encoder_norm(x), places
+
+        y, places = self.embed_ahead(steps.ahead(self.label, self.ahead))
+        *earlier, last = self.decoder
+        for decode in earlier:
+            y = decode(y, places, memory, slice(None), None)
+        y = last(y, places, memory, slice(self.label_tokens, None), trace)
+        return self.head(self.decoder_norm(y)).reshape(-1, self.ahead, self.outputs)

@@ -1,0 +1,142 @@
+"""Scoring a stream's own forecasts as the truth arrives.
+
+Axes: F forecasts, H steps ahead, N targets, Q quantile levels.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from longcast.data.problem import Problem
+from longcast.explain.samples import RECENT_SHARE, sample_origins
+from longcast.fitted import Fitted
+from longcast.forecast import Forecast
+from longcast.online.history import History
+from longcast.settings import Settings
+
+KEPT_A_HORIZON = 4  # forecasts that overlap more say nothing new
+MEMORY_FORECASTS, MEMORY_STEPS, USUAL_WINDOWS = 16, 100, 256
+STRETCH_RATE, HASTE, WIDEST = 0.03, 4, 3.0  # the last is a logarithm
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How a stream's latest forecasts have done."""
+
+    detected: bool
+    ratio: float  # their error over the usual one
+    coverage: float  # the share of their truth that lay within the widest interval
+    scored: int  # forecasts, since the stream began
+    adaptations: int  # how often new weights were kept
+
+
+class Scores(Settings):
+    usual: float = 0.0  # the mean absolute error on the first history, in each series' deviations; 0 until known
+    recent: float = 0.0
+    coverage: float = 0.0
+    scored: int = 0
+    rounds: float = 0.0  # forecasts scored for each series: the stream's clock
+    onset: float | None = None  # the round at which the present drift was detected
+    stretch: tuple[float, ...]  # [Q] the logarithm of a factor on each quantile's distance from the median
+    next_attempt: float = 0.0
+    failures: int = 0  # attempts in a row whose weights were not kept
+    adaptations: int = 0
+
+
+class Issued(NamedTuple):
+    origin: int  # a tick
+    values: np.ndarray  # [H, N, Q]
+
+
+class Scoreboard:
+    def __init__(self, problem: Problem, threshold: float, scores: Scores | None = None) -> None:
+        self.problem, self.threshold = problem, threshold
+        levels = problem.levels
+        self.scores = scores or Scores(stretch=[0.0] * len(levels), coverage=levels[-1] - levels[0])
+        self.spacing = -(-problem.horizon // KEPT_A_HORIZON)  # the steps of one round
+        self.memory = max(MEMORY_FORECASTS, MEMORY_STEPS / self.spacing)  # in rounds
+        self.pending: dict[str, list[Issued]] = {}
+        self.scales: dict[str, np.ndarray] = {}  # [N], fixed when a series is first scored
+
+    @property
+    def drift(self) -> Drift:
+        scores = self.scores
+        ratio = scores.recent / scores.usual if scores.usual else 1.0
+        return Drift(scores.onset is not None, ratio, scores.coverage, scores.scored, scores.adaptations)
+
+    def measure_usual(self, fitted: Fitted, history: History) -> None:
+        """From forecasts of the end of the history."""
+        panel, horizon, labels = history.panel(), self.problem.horizon, list(history.tracks)
+        origins = sample_origins(
+            panel, horizon, min(fitted.predictor.affordable_windows // 4, USUAL_WINDOWS), RECENT_SHARE
+        )
+        if len(origins.series):
+            errors = fitted.validated.forecast(panel, origins, horizon).median - panel.after(origins, horizon)
+            errors = np.abs(errors) / np.array([self._scale(history, labels[n]) for n in origins.series])[:, None]
+            usual = float(np.nansum(errors) / max(np.count_nonzero(errors == errors), 1))
+            self.scores = self.scores.replace(usual=usual, recent=usual)
+
+    def note(self, forecast: Forecast, labels: list[str]) -> None:
+        timeline = forecast.panel.timeline
+        for name, origin, values in zip(
+            labels, timeline.ticks(*forecast.origins).tolist(), forecast.values, strict=True
+        ):
+            waiting = self.pending.setdefault(name, [])
+            due = not waiting or origin >= waiting[-1].origin + self.spacing * timeline.grid.stride
+            if due and len(waiting) <= 2 * KEPT_A_HORIZON:
+                waiting.append(Issued(origin, values[: self.problem.horizon].copy()))
+
+    def score(self, history: History, labels: list[str]) -> None:
+        """Take in those of these series' forecasts whose last step has now been read."""
+        ripe = []
+        for name in labels:
+            track, waiting = history.tracks[name], self.pending.get(name, [])
+            while waiting:
+                start = (waiting[0].origin - track.first) // history.grid.stride + 1
+                if start + len(waiting[0].values) > track.end:
+                    break
+                values = waiting.pop(0).values
+                if start > 0:
+                    actual = track.values[start : start + len(values), : self.problem.targets, None]
+                    ripe.append((actual - values) / self._scale(history, name)[:, None])
+        misses = np.concatenate(ripe or [np.empty(0)]).reshape(-1, len(self.problem.levels))
+        if len(misses := misses[~np.isnan(misses[:, 0])]):
+            self._take_in(misses, len(ripe), len(ripe) / len(history.tracks))
+
+    def forget(self, name: str) -> None:
+        self.pending.pop(name, None)
+        self.scales.pop(name, None)
+
+    def _take_in(self, misses: np.ndarray, count: int, rounds: float) -> None:
+        """`[point, Q]`: the truth less each quantile."""
+        old, levels = self.scores, np.array(self.problem.levels)
+        error, share = float(np.abs(misses[:, self.problem.median]).mean()), -math.expm1(-rounds / self.memory)
+        inside = float(np.mean((misses[:, 0] >= 0) & (misses[:, -1] <= 0)))
+        usual = old.usual or error
+        recent = (1 - share) * (old.recent or usual) + share * error
+        # Drift ends well below where it begins, so that a half-cured one is still treated.
+        limit = self.threshold if old.onset is None else 1 + (self.threshold - 1) / 3
+        onset = (old.rounds if old.onset is None else old.onset) if recent > limit * usual else None
+
+        # Adaptive conformal inference (Gibbs and Candès, 2021), on the width and not on the level.
+        tails, beyond = np.minimum(levels, 1 - levels), (misses * np.sign(levels - 0.5) > 0).mean(0)
+        rate = STRETCH_RATE * min(rounds, 4) * (1 if onset is None else HASTE)
+        stretch = np.clip(old.stretch + rate * (beyond - tails) / np.sqrt(tails), -WIDEST / 2, WIDEST) * (levels != 0.5)
+        self.scores = old.replace(
+            usual=usual,
+            recent=recent,
+            coverage=old.coverage + share * (inside - old.coverage),
+            scored=old.scored + count,
+            rounds=old.rounds + rounds,
+            onset=onset,
+            stretch=stretch.tolist(),
+        )
+
+    def _scale(self, history: History, name: str) -> np.ndarray:
+        if name not in self.scales:
+            values = history.tracks[name].values[:, : self.problem.targets]
+            deviation, size = np.nanstd(values, 0), np.nanmax(np.abs(values), 0)
+            self.scales[name] = np.where(deviation > 1e-9 * size, deviation, np.where(size > 0, size, 1))
+        return self.scales[name]

@@ -1,0 +1,154 @@
+"""The recent rows of every series in a stream. An update makes a new history, so a refused one changes nothing."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.grid import DAY, Grid
+from longcast.data.panel import Panel
+from longcast.data.problem import MAX_HORIZON
+from longcast.data.rows import MAX_EMPTY_STEPS, Timeline, label, show_time
+from longcast.data.schema import Schema
+from longcast.data.source import Source
+from longcast.errors import LongcastError
+
+MOST_CLOSING_ROWS, LONGEST_SILENCE = 2 * MAX_HORIZON, 3653 * DAY
+
+
+@dataclass(frozen=True)
+class Track:
+    """One series."""
+
+    first: int  # the tick of its oldest step that is held
+    end: int  # how many of the steps it takes to reach its last target
+    values: np.ndarray  # [step, column]: the targets, and then the encoded known and observed inputs
+    static: np.ndarray
+
+    def merged(self, steps: np.ndarray, rows: np.ndarray, end: int, keep: int, targets: int, stride: int) -> "Track":
+        """With these rows at these ascending steps, and cut to the `keep` steps before the new `end`.
+
+        A value replaces the one that is held, and an empty cell leaves it. The oldest step stands in for those that
+        were cut off, by taking the last reading of each target that it lacks.
+        """
+        old = self.values
+        start, stop = max(int(steps[:1].min(initial=0)), end - keep), max(int(steps[-1:].max(initial=-1)) + 1, len(old))
+        values = np.full((stop - start, old.shape[1]), np.nan)
+        kept = old[max(start, 0) :]
+        values[max(-start, 0) :][: len(kept)] = kept
+        cut = np.searchsorted(steps, start)
+        places, fresh = steps[cut:] - start, rows[cut:]
+        values[places] = np.where(np.isnan(fresh), values[places], fresh)
+        for target in np.flatnonzero(np.isnan(values[0, :targets])):
+            earlier = np.append(old[: max(start, 0), target], rows[:cut, target][steps[:cut] >= 0])
+            order = np.append(np.arange(len(old))[: max(start, 0)], steps[:cut][steps[:cut] >= 0])
+            if (seen := ~np.isnan(earlier)).any():
+                values[0, target] = earlier[seen][order[seen].argsort(kind="stable")[-1]]
+        return Track(self.first + start * stride, end - start, values, self.static)
+
+
+@dataclass(frozen=True)
+class History:
+    schema: Schema  # its grid grows with any step outside the usual calendar
+    keys: pd.DataFrame  # the ids of each series, sorted, and indexed by its label
+    like: pd.Index
+    tracks: dict[str, Track] = field(default_factory=dict)  # in the order of the keys
+
+    @property
+    def grid(self) -> Grid:
+        assert self.schema.layout.grid
+        return self.schema.layout.grid
+
+    def merged(self, source: Source, keep: int) -> Self:
+        rows, roles, stride = source.rows, self.schema.layout.roles, self.grid.stride
+        history = self if source.layout is self.schema.layout else self._on(source)
+        labels, every, tracks = rows.timeline.labels(), np.arange(len(rows.series)), dict(history.tracks)
+        inputs = (encoder.encode(source, every) for encoder in (*self.schema.known, *self.schema.observed))
+        order = np.lexsort((rows.step, rows.series))
+        table, steps = np.column_stack([*map(source.numbers, roles.target), *inputs])[order], rows.step[order]
+        edges, target_ends = np.append(0, np.cumsum(np.bincount(rows.series))), source.target_spans()[1]
+        joining = [number for number, name in enumerate(labels) if name not in tracks]
+        if joining or (roles.static and set(roles.static) <= set(source.frame)):
+            static = self.schema.static_inputs(source)
+        else:
+            static = np.full((len(labels), len(roles.static)), np.nan, np.float32)
+        for number in joining:
+            if not target_ends[:, number].all():
+                target = roles.target[target_ends[:, number].argmin()]
+                raise LongcastError(
+                    f"Column {target!r} has no value for the new {rows.timeline.name(number)}. Add one."
+                )
+            tracks[labels[number]] = Track(int(rows.timeline.first[number]), 0, table[:0], static[number])
+
+        ends, firsts = target_ends.max(axis=0).tolist(), rows.timeline.first.tolist()
+        for number, name in enumerate(labels):
+            track, own = tracks[name], slice(edges[number], edges[number + 1])
+            offset, remainder = divmod(firsts[number] - track.first, stride)
+            end = max(track.end, offset + ends[number]) if ends[number] else track.end
+            if fault := self._fault(track, steps[own] + offset, end, remainder, static[number]):
+                raise LongcastError(fault.replace("ROW", f"The row of {rows.where(order[own][-1])}", 1))
+            tracks[name] = track.merged(steps[own] + offset, table[own], end, keep, len(roles.target), stride)
+        if not joining:
+            return replace(history, tracks=tracks)
+        keys = _sorted(history.keys, rows.timeline.keys.set_axis(labels).take(joining))
+        return replace(history, keys=keys, tracks={name: tracks[name] for name in keys.index})
+
+    def cut(self, keep: int) -> Self:
+        targets, none = len(self.schema.layout.roles.target), np.empty(0, int)
+        tracks = {
+            n: t.merged(none, t.values[:0], t.end, keep, targets, self.grid.stride) for n, t in self.tracks.items()
+        }
+        return replace(self, tracks=tracks)
+
+    def only(self, labels: list[str]) -> Self:
+        keys = self.keys[self.keys.index.isin(labels)]
+        return replace(self, keys=keys, tracks={name: self.tracks[name] for name in keys.index})
+
+    def panel(self, ahead: int = 0, *, to_last_row: bool = False) -> Panel:
+        """Each series up to its last target, or its last row, and `ahead` more steps for the known inputs."""
+        schema, tracks = self.schema, list(self.tracks.values())
+        ends = np.array([len(track.values) if to_last_row else track.end for track in tracks])
+        offsets = np.append(0, np.cumsum(ends + ahead))
+        values = np.full((offsets[-1], tracks[0].values.shape[1]), np.nan)
+        for track, start, length in zip(tracks, offsets.tolist(), (ends + ahead).tolist(), strict=False):
+            values[start : start + min(length, len(track.values))] = track.values[:length]
+        targets, known, observed = np.hsplit(values, np.cumsum([len(schema.layout.roles.target), len(schema.known)]))
+        timeline = Timeline(self.keys, self.grid, np.array([track.first for track in tracks]), self.like)
+        calendar, holidays = schema.from_dates(timeline, ends + ahead)
+        known, static = np.hstack([known, holidays], dtype=np.float32), np.array([track.static for track in tracks])
+        return Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static, calendar)
+
+    def _fault(self, track: Track, steps: np.ndarray, end: int, remainder: int, static: np.ndarray) -> str | None:
+        if remainder:
+            return f"ROW is off the grid ({self.grid}) of the rows before it. Correct its time."
+        silence = int(steps[-1]) - len(track.values) - len(steps)
+        wild = track.end and silence > 2 * track.end and silence * self.grid.duration > LONGEST_SILENCE
+        if wild or silence > MAX_EMPTY_STEPS or steps[-1] - end >= MOST_CLOSING_ROWS:
+            last = self.grid.times(np.array([track.first + (track.end - 1) * self.grid.stride]), self.like)[0]
+            return (
+                f"ROW lies too far after its last reading, at {show_time(last)}. Correct its time; or, if it is right, "
+                "drop the series from the stream and add it afresh."
+            )
+        if len(static) and (changed := np.abs(static - track.static) > 0).any():
+            name = self.schema.static[changed.argmax()].name
+            return f"ROW changes the static input {name!r}. Correct it, or drop the series and add it afresh."
+        return None
+
+    def _on(self, source: Source) -> Self:
+        """On a grid that has gained exceptional steps, which are gaps in the series that lie across them."""
+        grid, tracks = source.rows.timeline.grid, {}
+        for name, track in self.tracks.items():
+            clocks = self.grid.clock_at(track.first + np.arange(len(track.values)))
+            ticks = grid.slots_before(clocks)
+            values = np.full((ticks[-1] - ticks[0] + 1, track.values.shape[1]), np.nan)
+            values[ticks - ticks[0]] = track.values
+            tracks[name] = Track(int(ticks[0]), int(ticks[track.end - 1] - ticks[0]) + 1, values, track.static)
+        return replace(self, schema=self.schema.replace(layout=source.layout), tracks=tracks)
+
+
+def _sorted(keys: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    keys = pd.concat([keys, more]) if len(keys) else more
+    mixed = [name for name, ids in keys.items() if pd.api.types.infer_dtype(ids).startswith("mixed")]
+    keys = keys.assign(**{name: keys[name].map(label) for name in mixed})
+    return keys.sort_values(list(keys.columns))

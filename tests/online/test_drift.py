@@ -1,0 +1,103 @@
+"""Drift, adapting and fine-tuning."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import daily, forecaster, wave
+from pandas.testing import assert_frame_equal
+
+import longcast as lc
+
+NOISE = np.random.default_rng(0).normal(size=(2, 1500))
+
+
+def sales(change=None, noise=0.3):
+    """From step `change` on, the price works the other way and the noise has this size."""
+    after = np.arange(1500) >= (change or 1500)
+    return daily(20 + np.where(after, 2, -2) * NOISE[0] + np.where(after, noise, 0.3) * NOISE[1], price=NOISE[0])
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return forecaster(known="price", horizon=4, lookback=16, steps=150).fit(sales()[:800])
+
+
+def follow(stream, table, start=800, stop=1300):
+    """Each forecast beside the truth."""
+    rows = []
+    for row in range(start, stop, 2):
+        rows.append(stream.predict(table[["date", "price"]][row : row + 4]).to_pandas())
+        stream.update(table[row : row + 2])
+    result = pd.concat(rows).merge(table)
+    return result.assign(
+        error=(result.y - result.forecast).abs(), inside=result.y.between(result["q0.1"], result["q0.9"])
+    )
+
+
+def test_a_stable_series_has_no_drift_and_adapting_leaves_its_medians_alone(fitted):
+    frozen, adapting = fitted.stream(sales()[:800]), fitted.stream(sales()[:800], adapt=True)
+    with warnings.catch_warnings(action="error"):
+        assert follow(frozen, sales()).forecast.equals(follow(adapting, sales()).forecast)
+    assert frozen.drift.ratio == pytest.approx(1, abs=0.3)
+    assert (frozen.drift.detected, frozen.drift.scored, adapting.drift.adaptations) == (False, 249, 0)
+
+
+def test_a_change_is_reported_once_and_adapting_removes_most_of_its_error(fitted):
+    table, before = sales(change=850), fitted.predict(sales()[:800], sales()).to_pandas()
+    frozen, adapting = fitted.stream(table[:800]), fitted.stream(table[:800], adapt=True)
+    with pytest.warns(lc.LongcastWarning, match="Drift") as caught:
+        stale = follow(frozen, table).error.mean()
+    assert (len(caught), frozen.drift.detected) == (1, True)
+    assert follow(adapting, table).error.mean() - 0.25 < 0.4 * (stale - 0.25)
+    assert adapting.drift.adaptations >= 1
+    assert_frame_equal(fitted.predict(sales()[:800], sales()).to_pandas(), before)  # the stream has its own copy
+
+
+def test_intervals_regain_their_coverage_where_no_weights_can_help(fitted):
+    table = sales().assign(y=lambda t: t.y + 0.4 * (t.index >= 800) * np.roll(NOISE[1], 700))
+    frozen, adapting = (follow(fitted.stream(table[:800], adapt=adapt, threshold=9), table) for adapt in (False, True))
+    assert frozen.inside[400:].mean() < 0.7
+    assert adapting.inside[400:].mean() == pytest.approx(0.8, abs=0.05)
+
+
+def test_attempts_that_fail_are_not_kept_and_grow_rarer(fitted, monkeypatch):
+    attempts, table = [], sales(change=800)
+    stream = fitted.stream(table[:800], adapt=True)
+    monkeypatch.setattr(
+        "longcast.online.stream.tuned", lambda old, *_: (attempts.append(stream.drift.scored), (old, 1.0))[1]
+    )
+    follow(stream, table, stop=1490)
+    assert len(attempts) >= 3
+    assert np.diff(attempts).min() >= 50
+    assert (np.diff(attempts, 2) > 0).all()
+
+
+@pytest.mark.parametrize("model", ["timer-xl", "tft", "patchtst", "linear", "auto"])
+def test_finetune_learns_a_change_and_for_no_steps_nothing(model):
+    table, training = sales(change=800), {"learning_rate": 6e-3}
+    fitted = forecaster(model, known="price", horizon=4, lookback=16, steps=60, training=training).fit(table[:800])
+    before = fitted.backtest(table, windows=40)
+    assert_frame_equal(
+        fitted.finetune(table[800:1300], steps=0).backtest(table, windows=40).to_pandas(), before.to_pandas()
+    )
+    assert fitted.finetune(table[800:1300]).backtest(table, windows=40).metrics["mae"] < 0.5 * before.metrics["mae"]
+    assert fitted.backtest(table[:1300], windows=1).refitted  # it knows what it has learnt from
+
+
+def test_finetune_trains_only_the_last_layers_and_drops_weights_that_lose():
+    table = sales(change=800)
+    fitted = forecaster(known="price", horizon=4, lookback=16, steps=100).fit(table[:800])
+    old = fitted._fitted.predictor.learnt()
+    with pytest.warns(lc.LongcastWarning, match="changed nothing: its error on the held-out end"):
+        fitted.finetune(table[800:1300].assign(y=[*table.y[800:1200], *sales().y[1200:1300]]), validation=100)
+    assert all((old[name] == array).all() for name, array in fitted._fitted.predictor.learnt().items())
+    new = fitted.finetune(table[800:])._fitted.predictor.learnt()
+    changed = {name.rsplit(".", 1)[0][:14] for name in old if (old[name] != new[name]).any()}
+    assert {name for name in changed if not name.startswith("head")} == {"stack.blocks.1", "stack.norm"}
+
+
+def test_a_model_without_weights_says_so():
+    with pytest.warns(lc.LongcastWarning, match="no weights to tune"):
+        forecaster("naive").fit(daily(wave())).finetune(daily(wave()))
