@@ -30,6 +30,13 @@ def test_models_stored_in_each_format_version_forecast_as_they_did(path):
     assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
 
 
+def test_a_stored_stream_carries_on():
+    table = lc.read(STORED / "table.csv")
+    result = lc.Stream.load(STORED / "v1.stream").update(table.groupby("store").tail(20)).predict().to_pandas()
+    expected = pd.read_csv(STORED / "v1-timer-xl.csv", parse_dates=["date", "cutoff"])
+    assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
+
+
 def test_settings_and_history_come_back(tmp_path):
     fitted = forecaster(steps=30, training={"learning_rate": 1e-9, "validation": pd.Timestamp("2024-08-01")})
     fitted.fit(daily(wave())).save(tmp_path / "m")

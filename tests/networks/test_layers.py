@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from longcast.layers.dropout import Dropout
-from longcast.layers.history import carried_forward, seasonal_mean, trailing_means
+from longcast.layers.history import Trailing, carried_forward, seasonal_mean
 from longcast.layers.quantiles import ordered
 from longcast.training.losses import step_loss
 
@@ -22,7 +22,7 @@ series = arrays(float, st.integers(1, 30), elements=st.integers(-50, 50).map(flo
 def test_history_summaries_match_pandas(values, width):
     x, column, steps = torch.tensor(values), pd.Series(values), np.arange(len(values))
     np.testing.assert_allclose(carried_forward(x), column.ffill())
-    np.testing.assert_allclose(trailing_means(x, (width,), torch.tensor(steps))[0], column.rolling(width, 1).mean())
+    np.testing.assert_allclose(Trailing(x).means((width,), torch.tensor(steps))[0], column.rolling(width, 1).mean())
     expected = column.groupby(steps % width).transform(lambda phase: phase.expanding().mean())
     np.testing.assert_allclose(seasonal_mean(x, width), expected)
 

@@ -85,7 +85,7 @@ def measure(window: Window, problem: Problem, block: int) -> Scale:
     # found typical; the more of them there are, the surer it is that the series is constant.
     flat = deviation <= FLAT * mean.abs() + TINY
     usual, relative = past.new_tensor([problem.deviation, problem.variation])[:, window.target, None]
-    prior = torch.where(mean == 0, usual, relative * mean.abs()) * torch.exp((1 - count.clamp(min=1)) / 3.0)
+    prior = torch.where(mean == 0, usual, relative * mean.abs()) * torch.exp((1 - count.clamp(1, 150)) / 3.0)
     if problem.one_scale:
         deviation = usual.clamp(deviation / 2, deviation * 2)
     if problem.centre == "last":

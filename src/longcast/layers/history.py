@@ -27,11 +27,18 @@ def _mean(total: Tensor, count: Tensor) -> Tensor:
     return total / count.clamp(min=1) + count * 0 / count
 
 
-def trailing_means(x: Tensor, widths: tuple[int, ...], at: Tensor) -> Tensor:
-    """`[width, *at.shape, ...]`: the mean of the readings among that many steps up to each of the steps `at`."""
-    edges = torch.stack([at - width for width in (0, *widths)])
-    total, count = (pick(values.cumsum(0), edges, 0) for values in (x.nan_to_num(), present(x)))
-    return _mean(total[0] - total[1:], count[0] - count[1:])
+class Trailing:
+    """Running totals, from which the mean over any stretch is two look-ups."""
+
+    def __init__(self, x: Tensor) -> None:
+        both = torch.stack([x.nan_to_num(), present(x)], 1)
+        self.totals = torch.cat([torch.zeros_like(both[:1]), both]).cumsum(0)
+
+    def means(self, widths: tuple[int, ...], at: Tensor) -> Tensor:
+        """`[width, *at.shape, ...]`: the mean of the readings among that many steps up to each of the steps `at`."""
+        edges = (at - at.new_tensor([-1, *(width - 1 for width in widths)]).view(-1, *[1] * at.ndim)).clamp_(min=0)
+        found = self.totals.index_select(0, edges.flatten()).unflatten(0, edges.shape)
+        return _mean(*(found[0] - found[1:]).unbind(edges.ndim))
 
 
 def seasonal_mean(x: Tensor, season: int) -> Tensor:

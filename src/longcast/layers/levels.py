@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from longcast.data.problem import Problem
-from longcast.layers.history import carried_forward, delayed, present, trailing_means
+from longcast.layers.history import Trailing, carried_forward, delayed, present
 
 GAIN = 4.0  # a few weights must move far in a short fit
 
@@ -29,7 +29,7 @@ class Levels(nn.Module):
         by_step, device = values.transpose(0, 1), values.device
         lead = torch.arange(1.0, self.problem.horizon + 1, device=device)
         shapes = torch.stack([torch.ones_like(lead), lead.log() - lead.log().mean(), lead**-0.5], 1)
-        recent = trailing_means(by_step, (self.recent,), torch.tensor([len(by_step) - 1], device=device))[0, 0]
+        recent = Trailing(by_step).means((self.recent,), torch.tensor([len(by_step) - 1], device=device))[0, 0]
         readings = torch.stack([carried_forward(by_step)[-1], recent], 1).nan_to_num()
         centre = GAIN * shapes @ self.level @ readings + shapes @ (context @ self.drift).mT
         changes = (by_step - delayed(by_step, 1)).abs()

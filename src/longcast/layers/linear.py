@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-MANY_ROWS = 4096
+MANY_ROWS = 1024
 
 
 class Linear(nn.Linear):

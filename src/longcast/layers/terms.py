@@ -10,7 +10,7 @@ from torch import Tensor
 
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.layers.history import carried_forward, delayed, pick, present, seasonal_mean, trailing_means
+from longcast.layers.history import Trailing, carried_forward, delayed, pick, present, seasonal_mean
 
 
 def whole_seasons(leads: Tensor, season: int) -> Tensor:
@@ -45,13 +45,13 @@ class Terms:
 
     def of_target(self, past: Tensor, level: Tensor, ends: Tensor, leads: Tensor) -> list[Tensor]:
         """`[F, T, S or 1, N, B]` pieces, from `past` as `[L, N, B]`. Each is a difference, so zero is neutral."""
-        latest, now = carried_forward(past), ends.expand_as(leads)
-        last, means = pick(latest, ends), trailing_means(past, self.widths, ends)
+        latest, trailing, now = carried_forward(past), Trailing(past), ends.expand_as(leads)
+        last, means = pick(latest, ends), trailing.means(self.widths, ends)
         terms = [
             torch.cat([last[None], means]) - level,
             last - pick(latest, torch.stack([ends - 1, ends - 2])),
             last - pick(latest, now - leads)[None],
-            means[1] - trailing_means(past, self.widths[1:], now - leads),
+            means[1] - trailing.means(self.widths[1:], now - leads),
         ]
         for season, repeats in zip(self.seasons, self.repeats, strict=True):
             back = now - whole_seasons(leads, season)
@@ -64,8 +64,8 @@ class Terms:
                 usual_then - level,
                 pick(past, torch.stack(same_point)) - usual_then,
                 pick(past, ends) - pick(past, back)[None],
-                means - trailing_means(past, self.widths, back),
-                trailing_means(surprise, (1, self.widths[1]), ends),
+                means - trailing.means(self.widths, back),
+                Trailing(surprise).means((1, self.widths[1]), ends),
             ]
         return terms
 
@@ -77,15 +77,14 @@ class Terms:
     def of_noise(self, past: Tensor, ends: Tensor) -> Tensor:
         """`[F, T, 1, N, B]`: how large the changes over a step and over each season have lately been."""
         widths = (self.widths[1], 7 * self.widths[1])
-        return torch.cat(
-            [trailing_means((past - delayed(past, lag)).abs_(), widths, ends) for lag in (1, *self.seasons)]
-        )
+        changes = torch.stack([past - delayed(past, lag) for lag in (1, *self.seasons)], 1).abs_()
+        return Trailing(changes).means(widths, ends).movedim(3, 0).flatten(0, 1)
 
     def of_known(self, known: Tensor, ends: Tensor, leads: Tensor) -> Tensor:
         """`[F, T, S, C, B]`: each channel at the step, and how that differs from where the target's terms are from."""
         now, step = ends.expand_as(leads), ends + leads
         thens = [step - whole_seasons(leads, season) for season in self.seasons]
-        others = [pick(known, torch.stack([now, step - 1, *thens])), trailing_means(known, self.widths, step)]
+        others = [pick(known, torch.stack([now, step - 1, *thens])), Trailing(known).means(self.widths, step)]
         others += [pick(seasonal_mean(known, s), then)[None] for s, then in zip(self.seasons, thens, strict=True)]
         value = pick(known, step)[None]
         return torch.cat([value, value - torch.cat(others)])
@@ -93,5 +92,5 @@ class Terms:
     def of_observed(self, observed: Tensor, ends: Tensor, leads: Tensor) -> Tensor:
         """`[F, T, S, C, B]`: each channel now, how it has lately moved, and its value one horizon before the step."""
         value = pick(observed, ends)[None]
-        recent = torch.cat([value, value - trailing_means(observed, self.widths, ends)])
+        recent = torch.cat([value, value - Trailing(observed).means(self.widths, ends)])
         return torch.cat([recent.expand(-1, *leads.shape, -1, -1), pick(observed, ends + leads - self.horizon)[None]])

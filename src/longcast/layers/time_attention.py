@@ -15,6 +15,7 @@ from longcast.layers.linear import Linear
 from longcast.layers.positions import rotate
 from longcast.layers.tiles import Operands, exact, last_weights, pooled
 
+JUMPS = 32  # a cached window gives up at most one part in so many of its lookback
 MOST_FUSED_VARIABLES = 16  # each costs the fused kernel a channel
 
 
@@ -29,10 +30,19 @@ class Access:
 
 @dataclass
 class KeyValues:
-    """One layer's keys and values. A pass is given those of the earlier tokens, and leaves those of all."""
+    """One layer's keys and values, by position. A pass adds to them in place, so they serve one line of passes."""
 
-    held: Tensor | None = None  # [2, B, head, N, T, d]
-    position: int = 0  # of the first token that is held, or else of the first that is given
+    store: Tensor | None = None  # [2, B, head, N, position, d]
+    first: int = 0  # the position of the window's first token
+    held: int = 0  # how many of its tokens are there already
+
+    def with_fresh(self, k: Tensor, v: Tensor) -> Tensor:
+        """`[2, B, head, N, T, d]`."""
+        start, stop = self.first + self.held, self.first + self.held + k.shape[3]
+        if self.store is None:  # with room for the window to grow until it jumps
+            self.store = k.new_empty(2, *k.shape[:3], stop + stop // JUMPS, k.shape[4])
+        self.store[0, :, :, :, start:stop], self.store[1, :, :, :, start:stop] = k, v
+        return self.store[:, :, :, :, self.first : stop]
 
 
 class TimeAttention(nn.Module):
@@ -97,12 +107,10 @@ class TimeAttention(nn.Module):
         qkv = projected.unflatten(-1, (3, self.heads, -1)).permute(3, 0, 4, 1, 2, 5)
         tokens, device = access.padding.shape[2], qkv.device
         # Positions count patches, not flat tokens as the reference code does, so the order of columns is idle.
-        end = tokens + (cache.position if cache else 0)
+        end = tokens + (cache.first if cache else 0)
         (q, k), v = rotate(qkv[:2], torch.arange(end - qkv.shape[4], end, device=device)), qkv[2]
         if cache:
-            fresh = torch.stack([k, v])
-            cache.held = fresh if cache.held is None else torch.cat([cache.held, fresh], 4)
-            k, v = cache.held
+            k, v = cache.with_fresh(k, v)
         own = self.same_variable * q.shape[-1] ** -0.5 * torch.eye(q.shape[2], device=device)
         by_variable = own.masked_fill(~access.dependency, -torch.inf)
         return Operands(q[:, :, :, -asking:], k, v, access.padding.float(), self.distance(tokens, device), by_variable)

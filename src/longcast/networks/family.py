@@ -36,6 +36,7 @@ STEP_TOKENS = 4096
 
 class FamilyConfig(NetworkConfig):
     paper: ClassVar[dict[str, Any]]
+    weight_decay: ClassVar[float] = 0.1
 
     width: Width = 32
     layers: Layers = 2
@@ -62,7 +63,11 @@ class FamilyConfig(NetworkConfig):
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:
         batch_size = min(max(STEP_TOKENS // self.tokens(problem), 4), 64)
-        return {"batch_size": batch_size, "learning_rate": 3e-3 * min(1, 32 / self.width), "weight_decay": 0.1}
+        return {
+            "batch_size": batch_size,
+            "learning_rate": 3e-3 * min(1, 32 / self.width),
+            "weight_decay": self.weight_decay,
+        }
 
 
 class HeadedConfig(FamilyConfig):

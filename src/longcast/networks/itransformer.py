@@ -25,6 +25,7 @@ class ITransformer(AttendingConfig):
 
     name: ClassVar[str] = "itransformer"
     reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=512)
+    weight_decay: ClassVar[float] = 1.0  # its head has a weight for every step ahead, and overfits
     paper: ClassVar[dict[str, Any]] = {"width": 256, "heads": 8, "feedforward": 256, "positions": "none"}
 
     width: Width = 64

@@ -21,6 +21,7 @@ class PatchTST(AttendingConfig):
 
     name: ClassVar[str] = "patchtst"
     reach: ClassVar[Reach] = Reach(steps=56, horizons=4, seasons=3, most=512)
+    weight_decay: ClassVar[float] = 1.0  # its head has a weight for every step ahead, and overfits
     paper: ClassVar[dict[str, Any]] = {
         "width": 128,
         "heads": 16,

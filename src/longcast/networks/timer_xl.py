@@ -26,12 +26,12 @@ from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.kinds.base import Kind
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.step_head import StepHead
+from longcast.layers.time_attention import JUMPS
 from longcast.networks.base import Caches, DenseNetwork, Internals, NetworkConfig
 from longcast.networks.timer_xl_stack import Stack
 
 MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
 PASS, FEW_HORIZONS = 96, 100
-JUMPS = 32  # a cached window gives up at most one part in so many of its lookback
 INPUT_PARTS = 8  # an input enters a token as this many means, which overfits less than every step
 
 
@@ -190,10 +190,9 @@ class Decoder(DenseNetwork):
 
     def decode(self, batch: Batch, asking: int, caches: Caches | None) -> Tensor:
         """`[B, N, asking, D]`. Only the tokens that the caches lack are embedded."""
-        held = caches[0].held if caches else None
-        if held is None:
+        if not caches:
             return self.stack(self.embed_tokens(batch), batch, asking, caches)
-        fresh = batch.level.shape[-1] - held.shape[4]  # and the one before them, which the first is compared with
+        fresh = batch.level.shape[-1] - caches[0].held  # and the one before them, which the first is compared with
         return self.stack(self.embed_tokens(batch.newest(fresh + 1))[:, :, 1:], batch, asking, caches)
 
 

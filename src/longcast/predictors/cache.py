@@ -30,7 +30,7 @@ class Cache:
 
     @classmethod
     def of(cls, window: Window, batch: Batch, patch: int, earlier: Self | None) -> Self:
-        """The cache for a pass over this window, holding what it can of an `earlier` one."""
+        """The cache for a pass over this window, holding what it can of an `earlier` one, which it uses up."""
         assert window.span, "only windows to forecast from are cached"
         length = batch.past.shape[-1]
         inputs = [batch.known[:, :length], batch.calendar[:, :length], batch.observed]
@@ -44,21 +44,20 @@ class Cache:
             return cache
         same = (read[:, : length - moved] == earlier.read[:, moved:]).all(2).all(0)
         first, kept = moved // patch, min(int(same.cumprod(0).sum()), length - 1) // patch
-        for layer, old in earlier.layers.items():
-            if kept and old.held is not None:
-                cache.layers[layer] = KeyValues(old.held.narrow(4, first, kept), old.position + first)
+        for layer, old in earlier.layers.items() if kept else ():
+            cache.layers[layer] = KeyValues(old.store, old.first + first, kept)
         return cache
 
     @property
     def bytes(self) -> int:
-        return self.read.nbytes + sum(layer.held.nbytes for layer in self.layers.values() if layer.held is not None)
+        return self.read.nbytes + sum(layer.store.nbytes for layer in self.layers.values() if layer.store is not None)
 
     def repeated(self, times: int) -> Self:
         """For windows that are each repeated so many times in a row."""
 
-        def spread(held: Tensor) -> Tensor:  # independent targets lie along the windows' axis too
-            return held.unflatten(1, (len(self.read), -1)).repeat_interleave(times, 1).flatten(1, 2)
+        def spread(store: Tensor) -> Tensor:  # independent targets lie along the windows' axis too
+            return store.unflatten(1, (len(self.read), -1)).repeat_interleave(times, 1).flatten(1, 2)
 
-        layers = {n: replace(kv, held=spread(kv.held)) for n, kv in self.layers.items() if kv.held is not None}
+        layers = {n: replace(kv, store=spread(kv.store)) for n, kv in self.layers.items() if kv.store is not None}
         read, steps = (x.repeat_interleave(times, 0) for x in (self.read, self.steps))
         return replace(self, read=read, steps=steps, layers=layers)

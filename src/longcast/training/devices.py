@@ -11,7 +11,7 @@ from longcast.errors import LongcastError
 
 # On a processor, casting costs more than bf16 saves until the matrices are large.
 CPU_BF16_PARAMETERS = 1_000_000
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
 def pick_device(name: str) -> torch.device:
@@ -45,9 +45,11 @@ def reusing_memory() -> Iterator[None]:
         return
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    libc.mallopt(M_MMAP_MAX, 0)  # or a tensor past the threshold, which can be no higher, is mapped afresh each time
     try:
         yield
     finally:
         libc.mallopt(M_TRIM_THRESHOLD, 2**26)
+        libc.mallopt(M_MMAP_MAX, 2**16)
         libc.malloc_trim(0)
