@@ -1,4 +1,4 @@
-"""Streams that adapt and streams that do not, on Victoria's hourly load, a day ahead every six hours for twelve weeks.
+"""Streams that adapt and streams that do not, on Victoria's hourly load, a day ahead every six hours for half a year.
 
 Each planted change starts after the first week. Its extra error is counted from what a model makes of the changed
 series when it was fitted on a history with the same change.
@@ -10,7 +10,7 @@ from common import arguments, on_each_core, show
 
 import longcast as lc
 
-given = arguments(__doc__, weeks=12, model="timer-xl")
+given = arguments(__doc__, weeks=26, model="timer-xl")
 source = pd.read_parquet(given.data / "vic_electricity.parquet")[::2].reset_index(drop=True)
 real = source[["Time", "Demand", "Temperature"]]
 START, warm = 2 * 8760 + 24 * 60, real.Temperature - real.Temperature.mean()

@@ -192,7 +192,7 @@ class TestInputsAreUsedOrRefused:
         rng = np.random.default_rng(0)
         on = rng.random(800) < 0.3
         table = daily(10 * on + rng.normal(0, 0.3, 800), promo=np.array(values)[on.astype(int)])
-        if fitted := self.fitted(model, table, "known", "promo"):
+        if fitted := self.fitted(model, table, "known", "promo", lookback=28):
             plain = fitted.future(table).assign(promo=values[0])
             flipped = plain.assign(promo=[values[step == 3] for step in range(7)])
             moved = (

@@ -6,10 +6,11 @@ import shlex
 from pathlib import Path
 
 import pytest
+from helpers import daily, forecaster, wave
 
 from longcast.data.roles import INPUT_ROLES
 from longcast.predictors import neural
-from longcast.selection.models import CONFIGS
+from longcast.selection.models import CONFIGS, MODELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,6 +43,14 @@ def test_examples_run(page, cli):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_manual_s_new_model_learns(monkeypatch):
+    names = {"__name__": "manual"}
+    exec(BLOCK.search((ROOT / "docs/adding-a-model.md").read_text("utf-8"))[3], names)
+    monkeypatch.setitem(MODELS, names["MLP"], neural.NeuralPredictor)
+    losses = forecaster(names["MLP"]()).fit(daily(wave())).history.loss
+    assert losses.iloc[-1] < losses[0]
 
 
 def test_the_demo_runs(tmp_path, monkeypatch, capsys):

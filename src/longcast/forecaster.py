@@ -189,16 +189,17 @@ class Forecaster:
         starts = np.minimum(starts.min(axis=0), ends)
         split = train_ends(source.rows.timeline, starts, ends, asked.validation, self.horizon)
         panel = fitted.schema.panel(source, starts, ends, weighted=True)
-        self._result, ratio = tuning.tuned(fitted, panel, np.maximum(split - starts, 0), steps)
-        if steps and self._result is fitted:
-            reason = (
-                f"its error on the held-out end was {ratio:.2f} times the old one"
-                if ratio > 0
-                else ("the model has no weights to tune, or nothing is held out to judge them on")
-            )
-            warnings.warn(
-                f"Fine-tuning changed nothing: {reason}. Add data, or fit afresh.", LongcastWarning, stacklevel=2
-            )
+        contest = tuning.Contest(fitted, panel, np.maximum(split - starts, 0))
+        reason = "the model has no weights to tune, or nothing is held out to judge them on"
+        if challenger := contest.challenger(steps):
+            old, new = map(contest.error, (fitted, challenger))
+            if new < contest.margin * old:
+                self._result = challenger
+                return self
+            reason = f"its error on the held-out end was {new / (old or np.nan):.2f} times the old one"
+        if steps:
+            message = f"Fine-tuning changed nothing: {reason}. Add data, or fit afresh."
+            warnings.warn(message, LongcastWarning, stacklevel=2)
         return self
 
     def export(self, path: PathLike) -> None:

@@ -100,7 +100,7 @@ def test_a_causal_kind_does_not_see_the_future(name, now):
     assert not torch.allclose(before[:, :, now], after[:, :, now])
 
 
-@pytest.mark.parametrize("name", [*(set(KINDS) - {"full"}), "correlation"])
+@pytest.mark.parametrize("name", [*list(KINDS)[1:], "correlation"])
 def test_no_sparse_or_linear_kind_makes_a_square_matrix(name):
     kind, *given = case(name, 2048)
     with torch.profiler.profile(profile_memory=True) as profile:

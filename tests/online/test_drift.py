@@ -1,6 +1,7 @@
 """Drift, adapting and fine-tuning."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from helpers import daily, forecaster, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
+from longcast.online.tuning import Contest
 
 NOISE = np.random.default_rng(0).normal(size=(2, 1500))
 
@@ -62,16 +64,26 @@ def test_intervals_regain_their_coverage_where_no_weights_can_help(fitted):
     assert adapting.inside[400:].mean() == pytest.approx(0.8, abs=0.05)
 
 
-def test_attempts_that_fail_are_not_kept_and_grow_rarer(fitted, monkeypatch):
+def test_attempts_cool_down_and_weights_that_lose_are_not_kept(fitted, monkeypatch):
     attempts, table = [], sales(change=800)
     stream = fitted.stream(table[:800], adapt=True)
     monkeypatch.setattr(
-        "longcast.online.stream.tuned", lambda old, *_: (attempts.append(stream.drift.scored), (old, 1.0))[1]
+        Contest, "challenger", lambda self: (attempts.append(stream.drift.scored), replace(self.fitted))[1]
     )
     follow(stream, table, stop=1490)
-    assert len(attempts) >= 3
-    assert np.diff(attempts).min() >= 50
-    assert (np.diff(attempts, 2) > 0).all()
+    assert (len(attempts) >= 3, np.diff(attempts).min() >= 25, stream.drift.adaptations) == (True, True, 0)
+    assert (np.diff(attempts, 2) >= 0).all()
+
+
+def test_the_first_weights_come_back_when_the_change_passes_even_after_a_save(fitted, tmp_path):
+    table = pd.concat([sales(change=800)[:1000], sales()[1000:]])
+    stream = fitted.stream(table[:800], adapt=True)
+    follow(stream, table, stop=1000)
+    stream.save(tmp_path / "stream")
+    stream, changed = lc.Stream.load(tmp_path / "stream"), sales(change=800)
+    assert stream.predict(changed).median.ravel() == pytest.approx(changed.y[1000:1004], abs=1.2)
+    follow(stream, table, 1000, 1200)
+    assert stream.predict(table).median == pytest.approx(fitted.predict(table[:1200], table).median)
 
 
 @pytest.mark.parametrize("model", ["timer-xl", "tft", "patchtst", "linear", "auto"])

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.layers.history import Trailing, carried_forward, delayed, present
 
+SHAPES = 4  # of the steps ahead: flat, logarithmic, fading and straight
 GAIN = 4.0  # a few weights must move far in a short fit
 
 
@@ -20,18 +21,18 @@ class Levels(nn.Module):
     def __init__(self, problem: Problem, width: int) -> None:
         super().__init__()
         self.problem, self.recent = problem, min(problem.seasons, default=max(problem.lookback // 8, 2))
-        self.level, self.widening = (nn.Parameter(torch.zeros(1, 3, n)) for n in (2, len(problem.levels)))
-        self.by_noise = nn.Parameter(torch.zeros(1, 3, len(problem.levels)))
-        self.drift = nn.Parameter(torch.zeros(width, 3))  # by the static inputs
+        self.level, self.widening = (nn.Parameter(torch.zeros(1, SHAPES, n)) for n in (2, len(problem.levels)))
+        self.by_noise = nn.Parameter(torch.zeros(1, SHAPES, len(problem.levels)))
+        self.drift = nn.Parameter(torch.zeros(width, SHAPES))  # by the static inputs
 
     def forward(self, values: Tensor, context: Tensor) -> Tensor:
         """`[R, H, C, Q]`, from `[R, L, C]` and `[R, 1, D]`."""
         by_step, device = values.transpose(0, 1), values.device
         lead = torch.arange(1.0, self.problem.horizon + 1, device=device)
-        shapes = torch.stack([torch.ones_like(lead), lead.log() - lead.log().mean(), lead**-0.5], 1)
+        shapes = torch.stack([torch.ones_like(lead), lead.log() - lead.log().mean(), lead**-0.5, lead / len(lead)], 1)
         recent = Trailing(by_step).means((self.recent,), torch.tensor([len(by_step) - 1], device=device))[0, 0]
         readings = torch.stack([carried_forward(by_step)[-1], recent], 1).nan_to_num()
-        centre = GAIN * shapes @ self.level @ readings + shapes @ (context @ self.drift).mT
+        centre = GAIN * shapes @ (self.level @ readings + (context @ self.drift).mT)
         changes = (by_step - delayed(by_step, 1)).abs()
         noise = (changes.nan_to_num().sum(0) / present(changes).sum(0).clamp(min=1) + 0.02).log()[:, None, :, None] + 1
         gaps = (shapes @ self.widening)[:, :, None] + (shapes @ self.by_noise)[:, :, None] * noise.detach()

@@ -118,7 +118,7 @@ class FamilyNetwork(Network):
         self.columns = problem.targets if config.joint else 1
         self.outputs = self.columns * len(problem.levels)  # of a step
         self.observed, self.static = InputChannels(problem.observed, 4), InputChannels(problem.static, 16)
-        self.embed_static = nn.Parameter(torch.randn(self.static.size, config.width) * 0.3)
+        self.embed_static = nn.Parameter(torch.randn(self.static.size, config.width))
         self.effects = Effects(problem, config.width) if problem.known or problem.calendar_columns else None
         self.levels = Levels(problem, config.width)
 

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.dropout import Dropout
-from longcast.layers.linear import output_layer
 from longcast.layers.tokens import Steps
 from longcast.networks.base import Network
 from longcast.networks.family import FamilyConfig, FamilyNetwork, Layers, Variables, Width, patch_for
@@ -49,7 +48,7 @@ class Recurrent(FamilyNetwork):
         self.ahead = self.patches * config.patch
         self.embed = self.tokens(problem.lookback + self.ahead, config.patch, config.patch)
         self.lstm = nn.LSTM(config.width, config.width, config.layers, batch_first=True)
-        self.dropout, self.head = Dropout(config.dropout), output_layer(config.width, config.patch * self.outputs)
+        self.dropout, self.head = Dropout(config.dropout), nn.Linear(config.width, config.patch * self.outputs)
 
     def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:
         x, _ = self.embed(steps.ahead(steps.origin, self.ahead))

@@ -29,7 +29,7 @@ class Drift:
     ratio: float  # their error over the usual one
     coverage: float  # the share of their truth that lay within the widest interval
     scored: int  # forecasts, since the stream began
-    adaptations: int  # how often new weights were kept
+    adaptations: int  # how often the weights were changed
 
 
 class Scores(Settings):
@@ -38,10 +38,11 @@ class Scores(Settings):
     coverage: float = 0.0
     scored: int = 0
     rounds: float = 0.0  # forecasts scored for each series: the stream's clock
-    onset: float | None = None  # the round at which the present drift was detected
+    drifting: bool = False
     stretch: tuple[float, ...]  # [Q] the logarithm of a factor on each quantile's distance from the median
+    changed: float | None = None  # the round from which an adapting stream learns
     next_attempt: float = 0.0
-    failures: int = 0  # attempts in a row whose weights were not kept
+    wins: int = 0  # of tuned weights, in a row
     adaptations: int = 0
 
 
@@ -64,7 +65,7 @@ class Scoreboard:
     def drift(self) -> Drift:
         scores = self.scores
         ratio = scores.recent / scores.usual if scores.usual else 1.0
-        return Drift(scores.onset is not None, ratio, scores.coverage, scores.scored, scores.adaptations)
+        return Drift(scores.drifting, ratio, scores.coverage, scores.scored, scores.adaptations)
 
     def measure_usual(self, fitted: Fitted, history: History) -> None:
         """From forecasts of the end of the history."""
@@ -117,12 +118,12 @@ class Scoreboard:
         usual = old.usual or error
         recent = (1 - share) * (old.recent or usual) + share * error
         # Drift ends well below where it begins, so that a half-cured one is still treated.
-        limit = self.threshold if old.onset is None else 1 + (self.threshold - 1) / 3
-        onset = (old.rounds if old.onset is None else old.onset) if recent > limit * usual else None
+        limit = 1 + (self.threshold - 1) / 3 if old.drifting else self.threshold
+        drifting = recent > limit * usual
 
         # Adaptive conformal inference (Gibbs and Candès, 2021), on the width and not on the level.
         tails, beyond = np.minimum(levels, 1 - levels), (misses * np.sign(levels - 0.5) > 0).mean(0)
-        rate = STRETCH_RATE * min(rounds, 4) * (1 if onset is None else HASTE)
+        rate = STRETCH_RATE * min(rounds, 4) * (HASTE if drifting else 1)
         stretch = np.clip(old.stretch + rate * (beyond - tails) / np.sqrt(tails), -WIDEST / 2, WIDEST) * (levels != 0.5)
         self.scores = old.replace(
             usual=usual,
@@ -130,7 +131,7 @@ class Scoreboard:
             coverage=old.coverage + share * (inside - old.coverage),
             scored=old.scored + count,
             rounds=old.rounds + rounds,
-            onset=onset,
+            drifting=drifting,
             stretch=stretch.tolist(),
         )
 

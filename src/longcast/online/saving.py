@@ -14,9 +14,15 @@ from longcast.fitted import Fitted
 from longcast.online.drift import Issued, Scoreboard, Scores
 from longcast.online.history import History, Track
 
+ADAPTED = "adapted/"
 
-def save(path: PathLike, fitted: Fitted, watch: dict[str, Any], history: History, board: Scoreboard) -> None:
-    manifest, arrays = storage.packed(fitted)
+
+def save(
+    path: PathLike, first: Fitted, current: Fitted, watch: dict[str, Any], history: History, board: Scoreboard
+) -> None:
+    manifest, arrays = storage.packed(first)
+    if current is not first:
+        arrays |= {ADAPTED + name: array for name, array in storage.packed(current)[1].items()}
     tracks, pending = history.tracks.values(), [(name, one) for name, own in board.pending.items() for one in own]
     manifest["stream"] = {
         "watch": watch,
@@ -36,9 +42,11 @@ def save(path: PathLike, fitted: Fitted, watch: dict[str, Any], history: History
     write_archive(path, "stream", manifest, arrays)
 
 
-def load(path: PathLike, device: str) -> tuple[Fitted, dict[str, Any], History, Scoreboard]:
+def load(path: PathLike, device: str) -> tuple[Fitted, Fitted, dict[str, Any], History, Scoreboard]:
     manifest, arrays = read_archive(path, "stream")
     fitted, own = storage.unpacked(manifest, arrays, path, device), manifest["stream"]
+    adapted = {name.removeprefix(ADAPTED): array for name, array in arrays.items() if name.startswith(ADAPTED)}
+    current = storage.unpacked(manifest, adapted, path, device) if adapted else fitted
     keys, times = (pa.ipc.open_stream(arrays[f"stream/{name}"].tobytes()).read_pandas() for name in ("keys", "time"))
 
     def parts(name: str, listed: list[list[Any]]) -> list[np.ndarray]:
@@ -50,7 +58,13 @@ def load(path: PathLike, device: str) -> tuple[Fitted, dict[str, Any], History, 
     board.scales = {name: np.array(scale) for name, scale in own["scales"].items()}
     for (name, origin, _), values in zip(own["pending"], parts("stream/pending", own["pending"]), strict=True):
         board.pending.setdefault(name, []).append(Issued(origin, values))
-    return fitted, own["watch"], History(Schema(**own["schema"]), keys, pd.Index(times.iloc[:, 0]), tracks), board
+    return (
+        fitted,
+        current,
+        own["watch"],
+        History(Schema(**own["schema"]), keys, pd.Index(times.iloc[:, 0]), tracks),
+        board,
+    )
 
 
 def _to_arrow(frame: pd.DataFrame) -> np.ndarray:

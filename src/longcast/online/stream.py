@@ -1,6 +1,5 @@
 """A forecaster that is fed its readings as they come."""
 
-import logging
 import warnings
 from collections.abc import Iterable, KeysView
 from copy import copy
@@ -11,7 +10,6 @@ import numpy as np
 from pydantic import Field
 
 from longcast.data.future import completed, read_future
-from longcast.data.panel import spread_out
 from longcast.data.rows import joined
 from longcast.data.source import Source
 from longcast.errors import LongcastError, LongcastWarning
@@ -20,15 +18,13 @@ from longcast.files import PathLike
 from longcast.fitted import Fitted, transformed
 from longcast.forecast import Forecast
 from longcast.online import saving
+from longcast.online.adapting import adapted, learnt_steps
 from longcast.online.drift import Drift, Scoreboard
 from longcast.online.history import History
-from longcast.online.tuning import tuned
 from longcast.settings import Settings
 from longcast.tables import Table
 
-log = logging.getLogger("longcast")
-LEARNT_MEMORIES, MEASURED_HORIZONS = 8, 60
-OLDER_WEIGHT = 0.02  # of the labels from before a drift
+MEASURED_HORIZONS = 60
 
 
 class Watch(Settings):
@@ -39,9 +35,9 @@ class Watch(Settings):
 class Stream:
     """Made by `Forecaster.stream`. It holds its own model and the recent history, and serves one thread at a time."""
 
-    def __init__(self, fitted: Fitted, watch: Watch, history: History, board: Scoreboard) -> None:
-        self._fitted = replace(fitted, predictor=fitted.predictor.remembering())
-        self._watch, self._history, self._board = watch, history, board
+    def __init__(self, first: Fitted, current: Fitted, watch: Watch, history: History, board: Scoreboard) -> None:
+        self._first, self._watch, self._history, self._board = first, watch, history, board
+        self._use(current)
 
     @classmethod
     def start(cls, fitted: Fitted, table: Table, watch: Watch) -> Self:
@@ -53,7 +49,7 @@ class Stream:
             )
         source = Source(table, layout)
         empty = History(fitted.schema, source.rows.timeline.keys[:0], source.rows.timeline.like)
-        stream = cls(fitted, watch, empty, Scoreboard(problem, watch.threshold))
+        stream = cls(fitted, fitted, watch, empty, Scoreboard(problem, watch.threshold))
         history = stream._merged(source, stream._keep + MEASURED_HORIZONS * max(problem.horizon, 24))
         stream._board.measure_usual(fitted, history)
         stream._history = history.cut(stream._keep)
@@ -62,12 +58,12 @@ class Stream:
     @classmethod
     def load(cls, path: PathLike, *, device: str = "auto") -> Self:
         """Resume a stream that `save` wrote."""
-        fitted, watch, history, board = saving.load(path, device)
-        return cls(fitted, Watch(**watch), history, board)
+        first, current, watch, history, board = saving.load(path, device)
+        return cls(first, current, Watch(**watch), history, board)
 
     def save(self, path: PathLike) -> None:
         """Write one file with the model, the recent rows and the scores. A failed write leaves an older file whole."""
-        saving.save(path, self._fitted, dict(self._watch), self._history, self._board)
+        saving.save(path, self._first, self._current, dict(self._watch), self._history, self._board)
 
     def update(self, rows: Table) -> Self:
         """Take new rows of any series, old or new, in any order. All are taken, or with an error none.
@@ -77,8 +73,10 @@ class Stream:
         source = Source(rows, self._history.schema.layout)
         self._history, was = self._merged(source, self._keep), self.drift
         self._board.score(self._history, list(source.rows.timeline.labels()))
-        if self._watch.adapt and self.drift.detected and self._board.scores.rounds >= self._board.scores.next_attempt:
-            self._adapt()
+        if self._watch.adapt:
+            best = adapted(self._first, self._current, self._history, self._board)
+            if best is not self._current:
+                self._use(best)
         if self.drift.detected and not was.detected:
             remedy = (
                 "It is adapting." if self._watch.adapt else "Call finetune or fit again, or stream with adapt=True."
@@ -132,8 +130,7 @@ class Stream:
     @property
     def _keep(self) -> int:
         """Steps to hold: to forecast from, to score on, to adapt on, and one that stands in for the rest."""
-        problem, board = self._fitted.problem, self._board
-        learnt = int(LEARNT_MEMORIES * board.memory * board.spacing) * self._watch.adapt
+        problem, learnt = self._fitted.problem, learnt_steps(self._board) * self._watch.adapt
         return max(problem.lookback + learnt, 2 * problem.horizon) + 1
 
     @property
@@ -144,6 +141,9 @@ class Stream:
         factors = np.ones((1, 1, 1)) if predictor.factors is None else predictor.factors
         predictor.factors = factors * np.exp(self._board.scores.stretch)
         return replace(self._fitted, predictor=predictor)
+
+    def _use(self, current: Fitted) -> None:
+        self._current, self._fitted = current, replace(current, predictor=current.predictor.remembering())
 
     def _merged(self, source: Source, keep: int) -> History:
         if self._fitted.request.log1p:  # refuses a negative target now, which would else spoil every later forecast
@@ -158,31 +158,3 @@ class Stream:
             if name not in self._history.tracks:
                 raise LongcastError(f"The stream has no series {one!r}. Give a list of ids, or of tuples of them.")
         return labels
-
-    def _adapt(self) -> None:
-        board, scores, problem = self._board, self._board.scores, self._fitted.problem
-        assert scores.onset is not None
-        # The change came before its errors were known, and some rounds before they were believed.
-        since = int((scores.rounds - scores.onset + board.memory / 4) * board.spacing) + problem.horizon
-        panel = self._history.cut(problem.lookback + since).panel()
-        series, step = spread_out(panel.ends)
-        panel = replace(panel, weights=np.where(step >= panel.ends[series] - since, 1, OLDER_WEIGHT).astype(np.float32))
-        held = np.minimum(max(since // 4, problem.horizon), panel.ends // 2)
-        try:
-            fitted, ratio = tuned(self._fitted, panel, panel.ends - held)
-        except LongcastError as error:  # the rows are taken, so a fit that diverges must not look like their refusal
-            fitted, ratio = self._fitted, np.nan
-            log.warning("The stream could not adapt. %s", error)
-        kept = fitted is not self._fitted
-        log.info(
-            "On the newest data, tuned weights erred %.2f times as much, and were%s kept.", ratio, " not" * (not kept)
-        )
-        failures = 0 if kept else scores.failures + 1
-        board.scores = scores.replace(
-            next_attempt=scores.rounds + board.memory / 2 * min(1.5**failures, 16),
-            failures=failures,
-            adaptations=scores.adaptations + kept,
-            stretch=[0.0] * len(problem.levels) if kept else scores.stretch,
-        )
-        if kept:
-            self._fitted = replace(fitted, predictor=fitted.predictor.remembering())

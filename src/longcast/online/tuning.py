@@ -1,37 +1,47 @@
-"""Briefly training a fitted model on recent data, and keeping the result only if it wins on the newest of it."""
+"""Briefly training a fitted model on recent data, and judging the result on the newest of it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Panel
 from longcast.fitted import Fitted, transformed
+from longcast.predictors.base import Predictor
 from longcast.predictors.calibration import calibrate
 from longcast.predictors.trial import Trial
 
-STEPS = 100
-MARGIN = 0.98  # a smaller gain is as likely to be luck
-TRIAL_WINDOWS = 256
+STEPS, TRIAL_WINDOWS = 150, 256
+LUCK, LEAST_GAIN = 0.3, 0.02  # the share of its error that a model may gain by luck on one horizon; and on very many
 
 
-def tuned(fitted: Fitted, panel: Panel, train_ends: np.ndarray, steps: int = STEPS) -> tuple[Fitted, float]:
-    """The better of the two, and the tuned model's held-out error over the old one's; NaN if there was no contest."""
-    old, problem, panel = fitted.predictor, fitted.problem, transformed(panel, fitted.request)
-    trial = Trial.of(panel, train_ends, problem, min(old.affordable_windows, TRIAL_WINDOWS))
-    if not steps or train_ends.max() < 2 or not trial.weight.any():
-        return fitted, np.nan
-    plain = {"checkpoint": None, "time_limit": None, "patience": None, "growing_lookback": False, "progress": False}
-    training = fitted.request.training.replace(steps=steps, weight_decay=0.0, **plain)
-    new = old.tuned(replace(panel, ends=train_ends), training)
-    if new is old:
-        return fitted, np.nan
-    before, after = (model.uncalibrated(panel, trial.origins, problem.horizon) for model in (old, new))
-    ratio = trial.absolute_error(after) / (trial.absolute_error(before) or np.nan)
-    if not ratio < MARGIN:
-        return fitted, ratio
-    new.factors = calibrate(trial, after)[0] if training.calibrate else None
-    return _having_read(replace(fitted, predictor=new), panel, train_ends), ratio
+class Contest:
+    """On each series' steps after `train_ends`."""
+
+    def __init__(self, fitted: Fitted, panel: Panel, train_ends: np.ndarray) -> None:
+        self.fitted, self.panel, self.train_ends = fitted, transformed(panel, fitted.request), train_ends
+        windows = min(fitted.predictor.affordable_windows, TRIAL_WINDOWS)
+        self.trial = Trial.of(self.panel, train_ends, fitted.problem, windows)
+        self.margin = 1 - max(LUCK / max(self.trial.horizons, 1) ** 0.5, LEAST_GAIN)
+
+    def error(self, fitted: Fitted) -> float:
+        return self.trial.absolute_error(self._forecast(fitted.predictor))
+
+    def challenger(self, steps: int = STEPS) -> Fitted | None:
+        """The model, tuned on the steps before. None if it has nothing to tune, or there is too little data."""
+        if not steps or self.train_ends.max() < 2 or not self.trial.weight.any():
+            return None
+        plain = {"checkpoint": None, "time_limit": None, "patience": None, "growing_lookback": False, "progress": False}
+        training = self.fitted.request.training.replace(steps=steps, weight_decay=0.0, **plain)
+        new = self.fitted.predictor.tuned(replace(self.panel, ends=self.train_ends), training)
+        if new is self.fitted.predictor:
+            return None
+        new.factors = calibrate(self.trial, self._forecast(new))[0] if training.calibrate else None
+        return _having_read(replace(self.fitted, predictor=new), self.panel, self.train_ends)
+
+    def _forecast(self, predictor: Predictor[Any]) -> np.ndarray:
+        return predictor.uncalibrated(self.panel, self.trial.origins, self.fitted.problem.horizon)
 
 
 def _having_read(fitted: Fitted, panel: Panel, train_ends: np.ndarray) -> Fitted:

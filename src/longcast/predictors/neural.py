@@ -62,6 +62,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
             layer.requires_grad_()
         sampler = Sampler(panel, panel.ends, self.problem, self.shape, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
+        training = training.replace(learning_rate=(training.learning_rate or 0) / 2)
         Trainer(twin.network, sampler, training, None).run(time.perf_counter())
         return twin
 
