@@ -24,12 +24,15 @@ ROLES = {"id": "store", "target": ["y", "other"], "observed": "sky"}
         *(config(attention=kind) for config in (lc.PatchTST, lc.ITransformer) for kind in ("bigbird", "nystrom")),
         *(lc.TimerXL(attention=kind, patch=1, width=16, gate=True) for kind in ("window", "bigbird", "performer")),
         *(config.published(width=16) for config in FAMILY),
+        *(lc.TimerXLDecay(attention=kind, patch=1, width=16) for kind in ("full", "pooled")),
+        lc.TimerXL(variables="grouped", spectral_filter=True, layer_scale=True),
         lc.FEDformer(trend=(3, 7), modes=4),
     ],
     ids=lambda model: f"{model.name} {model.model_dump(exclude_defaults=True)}",
 )
 def test_each_setting_learns_and_survives_saving(model, tmp_path):
-    fitted = forecaster(model, **ROLES, lookback=70, steps=30, training={"batch_size": 8}).fit(TABLE)
+    training = {"batch_size": 8, "precision": "bf16"}  # as on a GPU; the contract suite has fp32
+    fitted = forecaster(model, **ROLES, lookback=70, steps=30, training=training).fit(TABLE)
     assert fitted.history.loss[-5:].mean() < 0.9 * fitted.history.loss[:5].mean()
     fitted.save(tmp_path / "model")
     assert_frame_equal(lc.load(tmp_path / "model").predict(TABLE).to_pandas(), fitted.predict(TABLE).to_pandas())

@@ -15,6 +15,8 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from helpers import daily, forecaster, stores, wave
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import longcast as lc
 from longcast.serve.app import make_app
@@ -110,6 +112,23 @@ def test_a_bad_request_names_the_field_and_leaves_the_stream_as_it_was(fitted, b
         answer = http.post("/streams/a/rows", content=json.dumps(body), headers={"content-type": "application/json"})
         assert (answer.status_code, named in answer.json()["detail"]) == (422, True), answer.text
         assert_is(http.post("/streams/a/forecast", json={"future": BODY["future"]}), fitted.predict(HISTORY, FUTURE))
+
+
+CELLS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12) | st.dates().map(str)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.dictionaries(st.sampled_from(list(ROW)), CELLS, max_size=2), min_size=1, max_size=2))
+def test_no_cell_causes_a_server_error(fitted, changes):
+    http, rows = client(fitted), [ROW | {"store": store} | change for store, change in zip("AB", changes, strict=False)]
+    http.put("/streams/a", json={"history": BODY["history"][45:55]})
+    for path, body in (
+        ("/streams/a/rows", {"rows": rows}),
+        ("/streams/a/forecast", {"future": BODY["future"]}),
+        ("/forecast", BODY | {"history": BODY["history"][45:55] + rows}),
+    ):
+        answer = http.post(path, content=json.dumps(body), headers={"content-type": "application/json"})
+        assert answer.status_code in (200, 422)
 
 
 def test_limits(fitted):

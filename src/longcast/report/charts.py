@@ -1,12 +1,12 @@
 """Each kind of chart, drawn on axes that someone else lays out."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
@@ -74,6 +74,7 @@ def draw_importance(axes: Axes, importance: pd.DataFrame) -> None:
     axes.set_yticks(shown.index, [shortened(name) for name in shown["variable"]])
     axes.set_xlabel("rise in loss when it is replaced (%)")
     axes.margins(x=0.12)
+    axes.set_ylim(min(len(shown) - 4, 0) - 0.5, len(shown) - 0.5)  # a lone bar stays a bar
     axes.legend(frameon=False, loc="lower right", reverse=True)
     _plain(axes, grid=False)
 
@@ -95,43 +96,35 @@ def draw_attention(axes: Axes, weights: pd.DataFrame) -> None:
     image = axes.imshow(
         weights, aspect="auto", cmap="Blues", vmin=0, vmax=np.percentile(weights, 99.5) or None, interpolation="nearest"
     )
-    for axis, times, most in ((axes.xaxis, weights.columns, 4), (axes.yaxis, weights.index, 6)):
-        places = np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))
-        axis.set_ticks(places, [str(time).replace(" ", "\n") for time in _clock(times).astype(str)[places]], fontsize=8)
+    _label_times(axes.xaxis, weights.columns, 4)
+    _label_times(axes.yaxis, weights.index, 6)
     axes.set(xlabel="time looked at", ylabel="time that looks")
     axes.figure.colorbar(image, ax=axes, label="weight", pad=0.02, extend="max")
 
 
 def draw_bias(axes: Axes, heads: Heads) -> None:
+    """The first few heads of the first two layers, each head with its own colour and each layer with its own dash."""
     assert heads.bias is not None
     lives = {} if heads.half_lives is None else heads.half_lives.set_index(["layer", "head"])["half_life"]
-    for (layer, head), rows, style in _by_head(heads.bias):
-        life = f": {lives[layer, head]:,.0f}" if len(lives) else ""
-        axes.plot(rows["lag"], rows["bias"], label=f"{layer}.{head}{life}", **style)
+    shown = heads.bias[(heads.bias["layer"] < 2) & (heads.bias["head"] < len(LINE_COLOURS))]
+    for (layer, head), rows in shown.groupby(["layer", "head"]):
+        name = f"{layer}.{head}" + (f": {lives[layer, head]:,.0f}" if len(lives) else "")
+        axes.plot(rows["lag"], rows["bias"], "--" if layer else "-", color=LINE_COLOURS[head], label=name, lw=1.1)
     axes.set(xlabel="steps back", ylabel="added to the score")
-    axes.set_ylim(bottom=max(axes.get_ylim()[0], -6), top=heads.bias["bias"].max() + 0.2)  # lower has no weight left
-    _beside(axes, "layer.head" + ":\nhalf-life" * bool(len(lives)))
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], -6), top=shown["bias"].max() + 0.2)  # lower has no weight left
+    title = "layer.head" + ":\nhalf-life" * bool(len(lives))
+    axes.legend(title=title, frameon=False, fontsize=8, title_fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+    _plain(axes)
 
 
 def draw_gates(axes: Axes, gates: pd.DataFrame, time: str) -> None:
-    for (layer, head), rows, style in _by_head(gates):
-        smooth = rows["gate"].rolling(len(rows) // 100 + 1, min_periods=1, center=True).mean()
-        axes.plot(_clock(pd.Index(rows[time])), smooth, label=f"{layer}.{head}", **style)
-    axes.set(ylabel="how far open", ylim=(0, 1))
-    _time_axis(axes, pd.Index(gates[time]))
-    _beside(axes, "layer.head")
-
-
-def _by_head(table: pd.DataFrame) -> Iterator[tuple[tuple[int, int], pd.DataFrame, dict[str, Any]]]:
-    """The first few heads of the first two layers, each with its own colour and each layer with its own dash."""
-    shown = table[(table["layer"] < 2) & (table["head"] < len(LINE_COLOURS))]
-    for (layer, head), rows in shown.groupby(["layer", "head"]):
-        yield (layer, head), rows, {"color": LINE_COLOURS[head], "linestyle": "--" if layer else "-", "linewidth": 1.1}
-
-
-def _beside(axes: Axes, title: str) -> None:
-    axes.legend(title=title, frameon=False, fontsize=8, title_fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
-    _plain(axes)
+    table = gates.pivot(index=["layer", "head"], columns=time, values="gate")
+    image = axes.imshow(table, aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    named = range(0, len(table), len(table) // 12 + 1)
+    axes.set_yticks(named, ["{}.{}".format(*table.index[row]) for row in named], fontsize=8)
+    axes.set_ylabel("layer.head")
+    _label_times(axes.xaxis, table.columns, 4)
+    axes.figure.colorbar(image, ax=axes, label="how far open", pad=0.02)
 
 
 def draw_training(axes: Axes, history: pd.DataFrame) -> None:
@@ -153,6 +146,12 @@ def shortened(name: str, most: int = 32) -> str:
 def _clock(times: pd.Index) -> pd.Index:
     """Local clock times, because matplotlib would label zoned ones in UTC."""
     return times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times
+
+
+def _label_times(axis: Axis, times: pd.Index, most: int) -> None:
+    """Along an image, which has a cell for each."""
+    places = np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))
+    axis.set_ticks(places, [str(time).replace(" ", "\n") for time in _clock(times).astype(str)[places]], fontsize=8)
 
 
 def _time_axis(axes: Axes, times: pd.Index) -> None:
