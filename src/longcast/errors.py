@@ -18,7 +18,7 @@ def needing(extra: str, what: str) -> Iterator[None]:
     """Around the imports of an optional part."""
     try:
         yield
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise LongcastError(f"{what} needs {error.name}. Install it with: pip install 'longcast[{extra}]'") from None
 
 

@@ -15,7 +15,7 @@ from longcast.data.problem import Problem
 from longcast.data.rows import Timeline
 from longcast.data.schema import Schema
 from longcast.data.source import Source
-from longcast.data.split import train_ends
+from longcast.data.split import split_targets
 from longcast.errors import LongcastError
 from longcast.forecast import Forecast
 from longcast.networks.base import Internals
@@ -56,9 +56,7 @@ class Fitted:
         if (empty := ~ends.any(axis=1)).any():
             name = source.layout.roles.target[int(empty.argmax())]
             raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
-        ends = ends.max(axis=0)
-        starts = np.minimum(starts.min(axis=0), ends)
-        split = train_ends(timeline, starts, ends, request.training.validation, request.horizon)
+        starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, request.horizon)
         schema = Schema.learn(source, split)
         panel = transformed(schema.panel(source, starts, ends, weighted=True), request)
         lengths = np.maximum(split - starts, 0)

@@ -18,7 +18,7 @@ from longcast.data.problem import Centre
 from longcast.data.roles import Roles
 from longcast.data.schema import Schema
 from longcast.data.source import Layout, Source
-from longcast.data.split import Validation, train_ends
+from longcast.data.split import Validation, split_targets
 from longcast.errors import LongcastError, LongcastWarning, needing
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Plan, folds
@@ -184,10 +184,9 @@ class Forecaster:
         fitted, asked = self._fitted, Training(steps=steps, validation=validation)
         source = Source(table, fitted.schema.layout)
         starts, ends = source.target_spans()
-        if not (ends := ends.max(axis=0)).any():
+        if not ends.any():
             raise LongcastError("The table has no target values to learn from. Check it.")
-        starts = np.minimum(starts.min(axis=0), ends)
-        split = train_ends(source.rows.timeline, starts, ends, asked.validation, self.horizon)
+        starts, split, ends = split_targets(source.rows.timeline, starts, ends, asked.validation, self.horizon)
         panel = fitted.schema.panel(source, starts, ends, weighted=True)
         contest = tuning.Contest(fitted, panel, np.maximum(split - starts, 0))
         reason = "the model has no weights to tune, or nothing is held out to judge them on"

@@ -1,6 +1,5 @@
 """Placing a table's rows: which series each belongs to, and which step of it."""
 
-import unicodedata
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import pandas as pd
 
 from longcast.data.grid import Grid
 from longcast.errors import LongcastError, LongcastWarning
-from longcast.tables import find_column
+from longcast.tables import find_column, folded
 
 # Gaps are stored as masked steps, so one mistyped year could ask for billions of them.
 MAX_EMPTY_STEPS, MAX_STEPS_PER_ROW = 5_000_000, 50
@@ -118,6 +117,11 @@ def joined(ids: Iterable[object]) -> str:
     return "\x1f".join(map(label, ids))
 
 
+def series_label(ids: object) -> str:
+    """Of a series that a user names by its id, or by a tuple of its ids."""
+    return joined(ids if isinstance(ids, tuple | list) else [ids])
+
+
 def show_time(time: object) -> str:
     return str(time).removesuffix(" 00:00:00")
 
@@ -145,7 +149,7 @@ def _warn_of_lookalikes(column: str, ids: pd.Index) -> None:
     """They may be one series typed in two ways, or two: some systems' keys differ by case alone."""
     spellings: dict[str, str] = {}
     for text in (each for each in ids.tolist() if isinstance(each, str)):
-        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+        plain = folded(text).rstrip(".")
         if (other := spellings.setdefault(plain, text)) != text:
             warnings.warn(
                 f"Id column {column!r} holds both {other!r} and {text!r}, which count as different series. "

@@ -13,7 +13,16 @@ Validation = int | str | datetime | date | None
 SHARE, MOST_HORIZONS = 0.1, 60
 
 
-def train_ends(
+def split_targets(
+    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`[series]` thrice, from `[target, series]` spans: where its targets start, where training ends, and they end."""
+    ends = ends.max(axis=0)
+    starts = np.minimum(starts.min(axis=0), ends)
+    return starts, _train_ends(timeline, starts, ends, validation, horizon), ends
+
+
+def _train_ends(
     timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int
 ) -> np.ndarray:
     """`[series]`: the steps of each series that training may use. Targets from there to `ends` are validation."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Origins, Panel
-from longcast.data.rows import joined, label
+from longcast.data.rows import label, series_label
 from longcast.data.source import Source
 from longcast.errors import LongcastError
 from longcast.explain import internals
@@ -143,9 +143,7 @@ class Explanation:
         if series is None:
             number = self.forecast.by_size[0]
         else:
-            number = timeline.labels().get_indexer([joined(series if isinstance(series, tuple | list) else [series])])[
-                0
-            ]
+            number = timeline.labels().get_indexer([series_label(series)])[0]
         if number not in self.origins.series:
             example = tuple(timeline.keys.iloc[0].map(label))
             raise LongcastError(f"There is no series {series!r}. Give its ids, such as {example}.")

@@ -69,10 +69,10 @@ class TimeAttention(nn.Module):
     def forward(self, x: Tensor, access: Access, asking: int | None = None, cache: KeyValues | None = None) -> Tensor:
         """`[B, N, T, D]`, or only the last `asking` tokens of it. With a cache, `x` holds the tokens that it lacks."""
         projected = self.project(x)
-        given = self._operands(projected, access, asking or x.shape[2], cache)
-        variables, queries = given.q.shape[2:4]
-        if self.kind:
-            mixed = self._by_kind(self._operands(projected, access, x.shape[2], None))[:, :, :, -queries:]
+        variables, queries = x.shape[1], asking or x.shape[2]
+        given = self._operands(projected, access, x.shape[2] if self.kind else queries, cache)
+        if self.kind:  # it knows its queries by their places, so all must ask
+            mixed = self._by_kind(given)[:, :, :, -queries:]
         elif self.pool:
             mixed = pooled(given)
         elif self.distance.idle and queries == given.k.shape[3] and variables <= MOST_FUSED_VARIABLES:

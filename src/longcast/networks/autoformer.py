@@ -22,8 +22,8 @@ from longcast.layers.fourier import FourierAttention, FourierBlock
 from longcast.layers.kinds.correlation import AutoCorrelation
 from longcast.layers.linear import output_layer
 from longcast.layers.tokens import Steps
-from longcast.networks.base import Network
-from longcast.networks.family import FamilyNetwork, HeadedConfig, Layers, Variables
+from longcast.networks.base import Layers, Network
+from longcast.networks.family import FamilyNetwork, HeadedConfig, Variables
 from longcast.settings import Reach
 
 

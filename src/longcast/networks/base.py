@@ -5,9 +5,10 @@ Axes: B windows, N targets, H steps ahead, T tokens, S chosen steps ahead, Q qua
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field
 from torch import Tensor, nn
 
 from longcast.data.panel import Panel
@@ -18,6 +19,16 @@ from longcast.layers.time_attention import KeyValues
 from longcast.settings import ModelConfig
 
 Caches = dict[int, KeyValues]  # by layer
+Width = Annotated[int, Field(ge=2, le=4096)]
+Heads = Annotated[int, Field(ge=1, le=128)]
+Layers = Annotated[int, Field(ge=1, le=48)]
+Feedforward = Annotated[int, Field(ge=1, le=16_384)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+def check_heads(width: int | None, heads: int) -> None:
+    if width and width % heads:
+        raise ValueError(f"heads={heads} does not divide width={width}. Change one of them.")
 
 
 @dataclass(frozen=True)

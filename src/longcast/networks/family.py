@@ -7,10 +7,10 @@ Axes: B windows, N targets, R sequences, C targets in one, L steps of history, H
 
 import math
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from longcast.data.problem import Lookback, Problem
@@ -24,12 +24,18 @@ from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.levels import Levels
 from longcast.layers.positions import PositionsName
 from longcast.layers.tokens import Steps, Tokens
-from longcast.networks.base import Internals, Network, NetworkConfig
+from longcast.networks.base import (
+    Feedforward,
+    Heads,
+    Internals,
+    Layers,
+    Network,
+    NetworkConfig,
+    Share,
+    Width,
+    check_heads,
+)
 
-Width = Annotated[int, Field(ge=2, le=4096)]
-Heads = Annotated[int, Field(ge=1, le=128)]
-Layers = Annotated[int, Field(ge=1, le=48)]
-Share = Annotated[float, Field(ge=0, lt=1)]
 Variables = Literal["independent", "joint"]
 STEP_TOKENS = 4096
 
@@ -72,12 +78,11 @@ class FamilyConfig(NetworkConfig):
 
 class HeadedConfig(FamilyConfig):
     heads: Heads = 4
-    feedforward: Annotated[int, Field(ge=1, le=16_384)] | None = None  # twice the width
+    feedforward: Feedforward | None = None  # twice the width
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"heads={self.heads} does not divide width={self.width}. Change one of them.")
+        check_heads(self.width, self.heads)
         return self
 
     @property

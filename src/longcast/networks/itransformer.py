@@ -15,8 +15,8 @@ from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
 from longcast.layers.linear import output_layer
 from longcast.layers.tokens import Steps
-from longcast.networks.base import Internals, Network
-from longcast.networks.family import AttendingConfig, FamilyNetwork, Width
+from longcast.networks.base import Internals, Network, Width
+from longcast.networks.family import AttendingConfig, FamilyNetwork
 from longcast.settings import Reach
 
 

@@ -8,8 +8,8 @@ from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.dropout import Dropout
 from longcast.layers.tokens import Steps
-from longcast.networks.base import Network
-from longcast.networks.family import FamilyConfig, FamilyNetwork, Layers, Variables, Width, patch_for
+from longcast.networks.base import Layers, Network, Width
+from longcast.networks.family import FamilyConfig, FamilyNetwork, Variables, patch_for
 from longcast.settings import Reach
 
 TOKENS = 32

@@ -9,8 +9,8 @@ from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.linear import output_layer
 from longcast.layers.tokens import Steps
-from longcast.networks.base import Network
-from longcast.networks.family import AttendingConfig, FamilyNetwork, Share, Width, patch_for
+from longcast.networks.base import Network, Share, Width
+from longcast.networks.family import AttendingConfig, FamilyNetwork, patch_for
 from longcast.settings import Reach
 
 TOKENS = 28

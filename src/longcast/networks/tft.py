@@ -20,7 +20,7 @@ from longcast.layers.gating import GRN, Gate, Record
 from longcast.layers.interpretable import InterpretableAttention
 from longcast.layers.lookup import Kind
 from longcast.layers.selection import VariableSelection
-from longcast.networks.base import Internals, Network, NetworkConfig
+from longcast.networks.base import Heads, Internals, Network, NetworkConfig, Share, Width, check_heads
 from longcast.settings import Reach
 
 
@@ -30,16 +30,15 @@ class TFT(NetworkConfig):
     name: ClassVar[str] = "tft"
     reach: ClassVar[Reach] = Reach(steps=28, horizons=4, seasons=1, most=336)  # the LSTM pays for every step
 
-    width: Annotated[int, Field(ge=2, le=4096)] | None = None
-    heads: Annotated[int, Field(ge=1, le=128)] = 4
+    width: Width | None = None
+    heads: Heads = 4
     layers: Annotated[int, Field(ge=1, le=8)] = 1
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    dropout: Share = 0.1
     tabulate: bool = True  # off, each variable's GRN runs at every step, as in the paper
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if self.width and self.width % self.heads:
-            raise ValueError(f"heads={self.heads} does not divide width={self.width}. Change one of them.")
+        check_heads(self.width, self.heads)
         return self
 
     def resolved(self, problem: Problem) -> Self:

@@ -27,7 +27,7 @@ from longcast.layers.kinds.base import Kind
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.step_head import StepHead
 from longcast.layers.time_attention import JUMPS
-from longcast.networks.base import Caches, DenseNetwork, Internals, NetworkConfig
+from longcast.networks.base import Caches, DenseNetwork, Feedforward, Heads, Internals, Layers, NetworkConfig, Share
 from longcast.networks.timer_xl_stack import Stack
 
 MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
@@ -41,11 +41,11 @@ class TimerXL(NetworkConfig):
     name: ClassVar[str] = "timer-xl"
 
     width: Annotated[int, Field(ge=4, le=4096)] | None = None
-    heads: Annotated[int, Field(ge=1, le=128)] = 4
-    layers: Annotated[int, Field(ge=1, le=48)] = 2
-    feedforward: Annotated[int, Field(ge=1, le=16_384)] | None = None
+    heads: Heads = 4
+    layers: Layers = 2
+    feedforward: Feedforward | None = None
     patch: Lookback | None = None
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    dropout: Share = 0.1
     noise: Annotated[float, Field(ge=0, le=10)] = 0.0
     statistics: Literal["running", "window"] = "running"
     variables: Literal["joint", "grouped", "independent"] | None = None
@@ -178,11 +178,15 @@ class Decoder(DenseNetwork):
             groups.copy_(torch.from_numpy(correlated_groups(panel, train_ends, len(groups))))
 
     def internals(self, batch: Batch) -> Internals:
-        return self.stack.internals(self.embed_tokens(batch), batch)
+        return self.stack.internals(self.embed_tokens(self.with_channels(batch)), batch)
 
     def patches(self, batch: Batch) -> Tensor:
         """`[B, N, T, P]`, each in the units of its own token."""
         return (batch.past.unflatten(-1, (-1, self.patch)) - batch.level[..., None]) / batch.spread[..., None]
+
+    @abstractmethod
+    def with_channels(self, batch: Batch) -> Batch:
+        """With its inputs as channels, which is how `embed_tokens` and `decode` take it."""
 
     @abstractmethod
     def embed_tokens(self, batch: Batch) -> Tensor:
@@ -205,12 +209,17 @@ class Published(Decoder):
         self.embed = nn.Linear(self.patch, self.width)
         self.head = nn.Linear(self.width, self.horizon * len(problem.levels))
 
+    def with_channels(self, batch: Batch) -> Batch:
+        return replace(batch, observed=self.observed(batch.observed))
+
     def embed_tokens(self, batch: Batch) -> Tensor:
-        covariates = self.observed(batch.observed).transpose(1, 2).unflatten(-1, (-1, self.patch))
+        covariates = batch.observed.transpose(1, 2).unflatten(-1, (-1, self.patch))
         return self.embed(torch.cat([self.patches(batch), covariates], 1).nan_to_num())
 
     def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
-        outputs = self.head(self.decode(batch, len(leads), caches)).unflatten(-1, (self.horizon, -1))
+        outputs = self.head(self.decode(self.with_channels(batch), len(leads), caches)).unflatten(
+            -1, (self.horizon, -1)
+        )
         return outputs.take_along_dim(leads[None, None, :, :, None] - 1, 3)
 
 
@@ -234,14 +243,15 @@ class Extended(Decoder):
         self.head = StepHead(problem, self.horizon, self.width, config.dropout, config.noise, **channels)
 
     def embed_tokens(self, batch: Batch) -> Tensor:
-        return self.token_dropout(self._embed(self._with_channels(batch))) + self._context(batch)
+        return self.token_dropout(self._embed(batch)) + self._context(batch)
 
     def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
+        batch = self.with_channels(batch)
         tokens = self.decode(batch, len(leads), caches)
         ends = torch.arange(self.patch - 1, batch.past.shape[-1], self.patch, device=leads.device)
-        return self.head(tokens, self._context(batch), self._with_channels(batch), ends[-len(leads) :], leads)
+        return self.head(tokens, self._context(batch), batch, ends[-len(leads) :], leads)
 
-    def _with_channels(self, batch: Batch) -> Batch:
+    def with_channels(self, batch: Batch) -> Batch:
         return replace(batch, known=self.known(batch.known), observed=self.observed(batch.observed))
 
     def _context(self, batch: Batch) -> Tensor:

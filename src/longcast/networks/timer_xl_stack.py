@@ -60,10 +60,9 @@ class Stack(nn.Module):
         queries = list(range(tokens - 1, -1, -tokens // MOST_SHOWN_QUERIES))[::-1]
         maps, gates = [], []
         for block in self.blocks:
-            maps.append(
-                self._by_target(block.attention.weights(block.attended(states), access, queries), batch).mean(1)
-            )
-            if (open_by := block.attention.gates(block.attended(states))) is not None:
+            attended = block.attended(states)
+            maps.append(self._by_target(block.attention.weights(attended, access, queries), batch).mean(1))
+            if (open_by := block.attention.gates(attended)) is not None:
                 gates.append(self._by_target(open_by, batch).mean(1))
             states = block(states, access)
         ends = torch.arange(self.patch * (1 - tokens), 1, self.patch)

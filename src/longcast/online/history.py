@@ -87,7 +87,7 @@ class History:
             offset, remainder = divmod(firsts[number] - track.first, stride)
             end = max(track.end, offset + ends[number]) if ends[number] else track.end
             if fault := self._fault(track, steps[own] + offset, end, remainder, static[number]):
-                raise LongcastError(fault.replace("ROW", f"The row of {rows.where(order[own][-1])}", 1))
+                raise LongcastError(f"The row of {rows.where(order[own][-1])} {fault}")
             tracks[name] = track.merged(steps[own] + offset, table[own], end, keep, len(roles.target), stride)
         if not joining:
             return replace(history, tracks=tracks)
@@ -120,19 +120,20 @@ class History:
         return Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static, calendar)
 
     def _fault(self, track: Track, steps: np.ndarray, end: int, remainder: int, static: np.ndarray) -> str | None:
+        """The rest of a sentence about the last of these rows, if they cannot be taken."""
         if remainder:
-            return f"ROW is off the grid ({self.grid}) of the rows before it. Correct its time."
+            return f"is off the grid ({self.grid}) of the rows before it. Correct its time."
         silence = int(steps[-1]) - len(track.values) - len(steps)
         wild = track.end and silence > 2 * track.end and silence * self.grid.duration > LONGEST_SILENCE
         if wild or silence > MAX_EMPTY_STEPS or steps[-1] - end >= MOST_CLOSING_ROWS:
             last = self.grid.times(np.array([track.first + (track.end - 1) * self.grid.stride]), self.like)[0]
             return (
-                f"ROW lies too far after its last reading, at {show_time(last)}. Correct its time; or, if it is right, "
+                f"lies too far after its last reading, at {show_time(last)}. Correct its time; or, if it is right, "
                 "drop the series from the stream and add it afresh."
             )
         if len(static) and (changed := np.abs(static - track.static) > 0).any():
             name = self.schema.static[changed.argmax()].name
-            return f"ROW changes the static input {name!r}. Correct it, or drop the series and add it afresh."
+            return f"changes the static input {name!r}. Correct it, or drop the series and add it afresh."
         return None
 
     def _on(self, source: Source) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from longcast.data.future import completed, read_future
-from longcast.data.rows import joined
+from longcast.data.rows import series_label
 from longcast.data.source import Source
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
@@ -153,7 +153,7 @@ class Stream:
 
     def _labels(self, series: Iterable[object]) -> list[str]:
         ids = [series] if isinstance(series, str | int) else list(series)
-        labels = [joined(one if isinstance(one, tuple | list) else [one]) for one in ids]
+        labels = list(map(series_label, ids))
         for one, name in zip(ids, labels, strict=True):
             if name not in self._history.tracks:
                 raise LongcastError(f"The stream has no series {one!r}. Give a list of ids, or of tuples of them.")

@@ -17,7 +17,7 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import measure
 from longcast.data.windows import Shape, Window
-from longcast.errors import LongcastError
+from longcast.errors import LongcastError, needing
 from longcast.layers.inputs import as_flags
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import Outcome
@@ -116,11 +116,9 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
 
 @lru_cache(maxsize=1)  # the folds of a backtest share one copy
 def _load(weights: str, device: torch.device, bf16: bool, download: bool) -> Any:
-    try:
+    with needing("pretrained", "Chronos-2"):
         from chronos import Chronos2Model
         from transformers.utils.logging import disable_progress_bar
-    except ImportError:
-        raise LongcastError("Chronos-2 needs an extra. Install it with: pip install 'longcast[pretrained]'") from None
     disable_progress_bar()
     try:
         source = str(folder) if (folder := Path(weights).expanduser()).is_dir() else weights

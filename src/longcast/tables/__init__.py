@@ -1,6 +1,6 @@
 """Files and frames in and out: the header, the numbers and the times."""
 
-from longcast.tables.frames import Table, as_frame, find_column
+from longcast.tables.frames import Table, as_frame, find_column, folded
 from longcast.tables.numbers import parse_numbers
 from longcast.tables.reader import read
 from longcast.tables.reading import Reading
@@ -13,6 +13,7 @@ __all__ = [
     "as_frame",
     "check_output",
     "find_column",
+    "folded",
     "parse_numbers",
     "parse_times",
     "read",

@@ -47,12 +47,13 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     """The column that a user means: the exact name, or the only one that differs just in spaces and letter case."""
     if (name := str(name)) in frame.columns:
         return name
-    alike = [column for column in frame.columns if _folded(column) == _folded(name)]
+    alike = [column for column in frame.columns if folded(column) == folded(name)]
     if len(alike) == 1:
         return alike[0]
     hint = f"Choose from {listing(alike)}." if alike else suggestion(name, frame.columns)
     raise LongcastError(f"The table has no column {name!r}. {hint}")
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """The same for texts that differ only in spaces, letter case or letter width."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -3,8 +3,6 @@
 Axes: B windows, T tokens, G blocks, Q queries in one, K keys that it reads, d head width.
 """
 
-from abc import abstractmethod
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,9 +20,9 @@ class Sparse(Kind):
 
     can_be_causal = True
 
-    @abstractmethod
     def near(self, blocks: Tensor) -> Tensor:
         """`[G, count]`: the blocks that each of `[G, 1]` reads, apart from the global ones."""
+        return blocks + torch.arange(-1, 2 - self.causal, device=blocks.device)
 
     def reaches(self, distance: Tensor) -> Tensor | bool:
         """Whether a query reads a key of those blocks at this distance."""
@@ -59,9 +57,6 @@ class Sparse(Kind):
 class Window(Sparse):
     """Longformer (Beltagy et al., 2020): the keys within `BLOCK` tokens, and the global ones."""
 
-    def near(self, blocks: Tensor) -> Tensor:
-        return blocks + torch.arange(-1, 2 - self.causal, device=blocks.device)
-
     def reaches(self, distance: Tensor) -> Tensor:
         return distance.abs() <= BLOCK
 
@@ -77,4 +72,4 @@ class BigBird(Sparse):
 
     def near(self, blocks: Tensor) -> Tensor:
         random = (self.draws[: len(blocks)] * (blocks if self.causal else len(blocks))).long()
-        return torch.cat([blocks + torch.arange(-1, 2 - self.causal, device=blocks.device), random], 1)
+        return torch.cat([super().near(blocks), random], 1)
