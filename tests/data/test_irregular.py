@@ -78,3 +78,9 @@ def test_validation_by_date_and_a_repeated_time():
     assert fitted._fitted.problem.longest == 80
     with pytest.raises(lc.LongcastError, match=f"several rows for the series at {table.time[7]:%F %T}"):
         fitted.predict(pd.concat([table, table[7:8]]))
+
+
+def test_inspect_and_fit_agree_that_readings_have_no_season():
+    table = readings(300).assign(y=np.sin(2 * np.pi * np.arange(300) / 7))
+    assert lc.inspect(table, freq="irregular").seasons == ()
+    assert forecaster("seasonal-naive", freq="irregular").fit(table).config.season == 1

@@ -158,3 +158,9 @@ def test_what_cannot_stream_says_why():
     stream = forecaster("naive", log1p=True).fit(daily(wave())).stream(daily(wave()))
     with pytest.raises(lc.LongcastError, match="log1p needs targets of zero or more"):
         stream.update(daily([-1.0], "2024-08-28"))
+
+
+def test_with_log1p_too_only_a_new_series_needs_its_static_inputs():
+    table = stores(A=wave(), B=wave(seed=1)).assign(kind=lambda t: t.store)
+    fitted = forecaster("linear", id="store", static="kind", log1p=True).fit(table)
+    assert_same(fitted.stream(table[:-1]).update(table[-1:].drop(columns="kind")), fitted, table)

@@ -114,8 +114,6 @@ class Grid(Settings):
     @property
     def seasons(self) -> tuple[int, ...]:
         """The cycles that people's lives impose on this grid, in steps, shortest first."""
-        if self.irregular:
-            return ()
         if self.clock == "slots":
             per_day = set(np.unique(np.asarray(self.slots) // DAY, return_counts=True)[1].tolist())
             week = len(self.slots)

@@ -82,8 +82,7 @@ class Problem(Settings):
         seasons: Sequence[int],
         centre: Centre,
     ) -> Self:
-        irregular = panel.timeline.grid.irregular
-        seasons = seasons or (() if irregular else find_seasons(panel, train_ends))
+        seasons = seasons or find_seasons(panel, train_ends)
         count, mean, deviation = moments(panel, train_ends)
         return cls(
             horizon=horizon,
@@ -94,7 +93,7 @@ class Problem(Settings):
             cycles=schema.cycles,
             markers=len(schema.markers),
             flags=[column for column, encoder in enumerate(schema.known) if encoder.is_flag],
-            irregular=irregular,
+            irregular=panel.timeline.grid.irregular,
             centre=centre,
             known=[encoder.slots for encoder in schema.known] + [0] * (len(schema.known_names) - len(schema.known)),
             observed=[encoder.slots for encoder in schema.observed],

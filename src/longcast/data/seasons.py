@@ -9,6 +9,8 @@ MOST_SERIES, MOST_STEPS = 64, 16_384
 
 def find_seasons(panel: Panel, ends: np.ndarray) -> tuple[int, ...]:
     """Season lengths in the first `ends` steps, the main one first: the calendar's, and any that the data adds."""
+    if panel.timeline.grid.irregular:  # a count of readings is no length of time
+        return ()
     calendar = panel.timeline.grid.seasons
     correlation = _autocorrelation(panel, ends)
     peaks = _peaks(correlation)

@@ -147,8 +147,8 @@ class Stream:
 
     def _merged(self, source: Source, keep: int) -> History:
         if self._fitted.request.log1p:  # refuses a negative target now, which would else spoil every later forecast
-            lengths = source.rows.lengths
-            transformed(self._fitted.schema.panel(source, 0 * lengths, lengths), self._fitted.request)
+            lengths, schema = source.rows.lengths, self._fitted.schema.replace(static=())  # an update may lack those
+            transformed(schema.panel(source, 0 * lengths, lengths), self._fitted.request)
         return self._history.merged(source, keep)
 
     def _labels(self, series: Iterable[object]) -> list[str]:
