@@ -41,6 +41,22 @@ def test_forecast_fit_then_predict_and_python_agree(cli, table):
     assert cli("predict", "m.longcast", "sales.csv", "--future", "prices.csv", "--quiet") == (0, out, "")
 
 
+def test_finetune_saves_what_python_learns_and_keeps_its_input(cli, table):
+    changed = table.assign(y=table.y + 5 * table.price)
+    changed.to_parquet("changed.parquet")
+    fitted = forecaster("linear", id="store", known="price", lookback=7).fit(table)
+    fitted.save("m.longcast")
+    before = fitted.predict(changed[changed.date < "2024-03-01"], changed).median
+    assert cli("finetune", "m.longcast", "changed.parquet", "--out", "m.longcast")[0] == 2
+    assert cli("finetune", "m.longcast", "changed.parquet", "--validation", 14, "--out", "t.longcast")[:2] == (0, "")
+    saved, expected = (
+        model.predict(changed[changed.date < "2024-03-01"], changed).median
+        for model in (lc.load("t.longcast"), fitted.finetune(changed, validation=14))
+    )
+    assert saved == pytest.approx(expected)
+    assert np.abs(saved - before).max() > 1
+
+
 def test_backtest_compares_models_as_python_does(cli, table):
     flags = [*ROLES, "--model", "naive", "--model", "linear", "--windows", 3, "--stride", 2, "--refit"]
     code, out, err = cli("backtest", "sales.csv", *flags, "--plot", "past.png", "--report", "past.html")

@@ -53,10 +53,7 @@ def forecast(table: TablePath, settings: Flags) -> None:
 @with_flags(*FITTING, "Model", "Output", "Training", "Device", "Reading")
 def fit(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and save it to --out."""
-    if "out" not in settings:
-        raise LongcastError("Say where to save the model, such as --out model.longcast.")
-    check_writable(settings["out"])
-    _refuse_overwriting(settings, table)
+    _check_saving(settings, "model.longcast", table)
     history = _read(table, settings)
     _forecasters(settings)[0].fit(history).save(settings["out"])
     log.info("Saved the model to %s.", settings["out"])
@@ -96,6 +93,16 @@ def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
+@with_flags("Fine-tuning", "Output", "Device", "Reading")
+def finetune(model: ModelPath, table: TablePath, settings: Flags) -> None:
+    """Briefly train a saved model's last layers on a table, and save the better of the two to --out."""
+    _check_saving(settings, "tuned.longcast", table, model)
+    forecaster, history, _ = _loaded(model, table, settings)
+    forecaster.finetune(history, **take(settings["training"], "Fine-tuning")).save(settings["out"])
+    log.info("Saved the model to %s.", settings["out"])
+
+
+@app.command()
 @with_flags("Server", "Device")
 def serve(model: ModelPath, settings: Flags) -> None:
     """Answer HTTP requests with a saved model. The environment variable LONGCAST_TOKEN sets a token."""
@@ -110,9 +117,7 @@ def serve(model: ModelPath, settings: Flags) -> None:
 @with_flags("Output")
 def export(model: ModelPath, settings: Flags) -> None:
     """Write a saved network to --out as an ONNX file."""
-    if "out" not in settings:
-        raise LongcastError("Say where to write it, such as --out model.onnx.")
-    _refuse_overwriting(settings, model)
+    _check_saving(settings, "model.onnx", model)
     lc.load(model, device="cpu").export(settings["out"])
     log.info("Wrote %s.", settings["out"])
 
@@ -150,6 +155,10 @@ def _forecasters(settings: Flags, *, several: bool = False) -> list["lc.Forecast
 
 def _open(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "pd.DataFrame", "pd.DataFrame | None"]:
     _check_destinations(settings, table, model)
+    return _loaded(model, table, settings)
+
+
+def _loaded(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "pd.DataFrame", "pd.DataFrame | None"]:
     forecaster = lc.load(model, device=settings["training"].get("device", "auto"))
     settings = dict(forecaster.reading) | settings
     return forecaster, _read(table, settings), _read_future(settings)
@@ -161,6 +170,13 @@ def _read(path: Any, settings: Flags) -> "pd.DataFrame":
 
 def _read_future(settings: Flags) -> "pd.DataFrame | None":
     return _read(settings["future"], settings | {"sheet": None}) if "future" in settings else None
+
+
+def _check_saving(settings: Flags, example: str, *inputs: str | Path) -> None:
+    if "out" not in settings:
+        raise LongcastError(f"Say where to save the model, such as --out {example}.")
+    check_writable(settings["out"])
+    _refuse_overwriting(settings, *inputs)
 
 
 def _check_destinations(settings: Flags, *inputs: str | Path) -> None:

@@ -101,6 +101,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "quiet": (bool, "Print warnings and errors only."),
     },
 }
+GROUPS["Fine-tuning"] = {name: GROUPS["Training"][name] for name in ("steps", "validation")}
 SPELLINGS = {"dayfirst": ["--dayfirst/--monthfirst"], "quiet": ["--quiet", "-q"], "out": ["--out", "-o"]}
 PRETRAINED = {"pretrained": ["auto"], "weights": ["auto", "chronos-2"]}
 _IN_TRAINING = {*GROUPS["Training"], "device"}
