@@ -66,7 +66,7 @@ def test_170_windows_score_the_same_however_they_are_batched(monkeypatch):
     fitted = forecaster(lookback=28).fit(table[:200])
     scores = []
     for windows_at_once in (1, 16):
-        monkeypatch.setattr("longcast.predictors.base.VALUES_AT_ONCE", windows_at_once * (28 + 8 * 7))
+        monkeypatch.setattr("longcast.data.windows.VALUES_AT_ONCE", windows_at_once * (28 + 8 * 7))
         scores.append(fitted.backtest(table, windows=170, stride=1).metrics)
     assert scores[0]["points"] == 170 * 7
     assert scores[0] == pytest.approx(scores[1], rel=1e-5, nan_ok=True)

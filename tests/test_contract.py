@@ -359,7 +359,7 @@ class TestDeterminism:
         fitted = forecaster(model, id="store", lookback=56).fit(table)
         alone = fitted.predict(table[table.store == "A"]).to_pandas()[LEVELS].to_numpy()
         for values_at_once in (1, 7 * 112, 10**6):
-            monkeypatch.setattr("longcast.predictors.base.VALUES_AT_ONCE", values_at_once)
+            monkeypatch.setattr("longcast.data.windows.VALUES_AT_ONCE", values_at_once)
             among = fitted.predict(table).to_pandas().query("store == 'A'")[LEVELS].to_numpy()
             assert among == pytest.approx(alone, abs=1e-5)
 

@@ -37,6 +37,15 @@ def test_a_stored_stream_carries_on():
     assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
 
 
+def test_a_stored_checkpoint_resumes(tmp_path):
+    (path := tmp_path / "checkpoint").write_bytes((STORED / "v1.checkpoint").read_bytes())
+    training = {"batch_size": 8, "checkpoint": path, "device": "cpu"}
+    settings = {"id": "store", "known": "promo", "lookback": 28, "steps": 20, "training": training}
+    history = forecaster(lc.TimerXL(width=8, heads=2, layers=1), **settings).fit(STORED / "table.csv").history
+    assert list(history.seconds[:10]) == list(read_archive(STORED / "v1.checkpoint", "checkpoint")[1]["history"][:, -1])
+    assert history.loss.iloc[-1] == pytest.approx(0.47908, rel=1e-3)
+
+
 def test_settings_and_history_come_back(tmp_path):
     fitted = forecaster(steps=30, training={"learning_rate": 1e-9, "validation": pd.Timestamp("2024-08-01")})
     fitted.fit(daily(wave())).save(tmp_path / "m")

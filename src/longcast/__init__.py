@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from longcast.selection.auto import Auto as Auto
     from longcast.tables import read as read
     from longcast.training.settings import Training as Training
+    from longcast.workers import on_workers as on_workers
 
 __version__ = "0.1.0"
 
@@ -66,6 +67,7 @@ _HOMES = {
     "example": "examples",
     "inspect": "inspection",
     "load": "forecaster",
+    "on_workers": "workers",
     "read": "tables",
 }
 

@@ -1,6 +1,7 @@
 """A model with all that it learnt about the table, and how one is made from a table."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from longcast import scratch
 from longcast.data.bounds import floors, never_negative
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
@@ -26,6 +28,7 @@ from longcast.settings import ModelConfig
 from longcast.training.progress import announce
 
 log = logging.getLogger("longcast")
+BLOCKS_AT_ONCE = 16  # of forecasts: enough to keep a GPU busy
 
 
 @dataclass(frozen=True)
@@ -104,16 +107,19 @@ class Fitted:
 
     def forecast(self, panel: Panel, origins: Origins, horizon: int) -> Forecast:
         """The one path behind `predict`, `backtest` and `explain`."""
-        values = self.predictor.predict(transformed(panel, self.request), origins, horizon)
-        if self.request.log1p:  # a rising function keeps quantiles as they are
-            np.expm1(values.clip(max=700), out=values)
-        if not (finite := np.isfinite(values).all(axis=(1, 2, 3))).all():
-            raise LongcastError(
-                f"The forecast for {panel.timeline.name(origins.series[finite.argmin()])} is not a finite number. "
-                "Look for wild values in it, or fit again with a lower learning_rate."
-            )
+        learnt, shape = transformed(panel, self.request), (horizon, self.problem.targets, len(self.problem.levels))
         floor = floors(self.request.lower_bound, self.positive, panel, origins, self.problem.lookback)
-        np.maximum(values, floor[:, None, :, None], out=values)
+        values = scratch.empty((len(origins.series), *shape))
+        for block in scratch.blocks(len(values), math.prod(shape) // BLOCKS_AT_ONCE):
+            part = self.predictor.predict(learnt, origins.take(block), horizon)
+            if self.request.log1p:  # a rising function keeps quantiles as they are
+                np.expm1(part.clip(max=700), out=part)
+            if not (finite := np.isfinite(part).all(axis=(1, 2, 3))).all():
+                raise LongcastError(
+                    f"The forecast for {panel.timeline.name(origins.series[block][finite.argmin()])} is not a finite "
+                    "number. Look for wild values in it, or fit again with a lower learning_rate."
+                )
+            np.maximum(part, floor[block, None, :, None], out=values[block])
         targets = self.schema.layout.roles.target
         return Forecast(panel, origins, values, targets, self.problem.levels, self.request.quantiles)
 
@@ -124,12 +130,12 @@ class Fitted:
 def transformed(panel: Panel, request: Request) -> Panel:
     if not request.log1p:
         return panel
-    if (negative := (panel.targets < 0).any(axis=1)).any():
-        row = int(negative.argmax())
+    if not all(never_negative(panel)):
+        row = int((panel.targets < 0).any(axis=1).argmax())
         series = int(np.searchsorted(panel.offsets, row, side="right")) - 1
         raise LongcastError(
             f"log1p needs targets of zero or more, but {panel.timeline.name(series)} has "
             f"{np.nanmin(panel.targets[row]):g} at {panel.timeline.when(series, row - panel.offsets[series])}. "
             "Correct it, or turn log1p off."
         )
-    return replace(panel, targets=np.log1p(panel.targets))
+    return replace(panel, targets=np.log1p(panel.targets, out=scratch.empty(panel.targets.shape)))

@@ -61,7 +61,7 @@ def test_an_effect_is_the_difference_of_two_forecasts(fitted):
 
 
 def test_seventy_series_in_small_batches_give_seventy_results(fitted, monkeypatch):
-    monkeypatch.setattr("longcast.predictors.base.VALUES_AT_ONCE", 32 * 112)
+    monkeypatch.setattr("longcast.data.windows.VALUES_AT_ONCE", 32 * 112)
     explanation = fitted.explain(planted(series=70, length=80))
     tables = ["effects", "attention", "regimes"] if explanation.has("attention") else ["effects"]
     assert {getattr(explanation, name).store.nunique() for name in tables} == {70}

@@ -53,7 +53,7 @@ def test_only_its_last_network_trains_on_the_held_out_data(monkeypatch):
     ends, run = [], loop.Trainer.run
 
     def watched(trainer, started):
-        ends.append(int(trainer.sampler.train_ends))
+        ends.append(int(trainer.stepper.sampler.train_ends))
         return run(trainer, started)
 
     monkeypatch.setattr(loop.Trainer, "run", watched)

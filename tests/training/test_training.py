@@ -147,8 +147,8 @@ class TestCheckpoints:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Checkpoint, "save", interrupted)
             fit(checkpoint=path)
-        steps, step = [], loop.Trainer._step
-        monkeypatch.setattr(loop.Trainer, "_step", lambda *given, **named: (steps.append(1), step(*given, **named))[1])
+        steps, take = [], loop.Stepper.take
+        monkeypatch.setattr(loop.Stepper, "take", lambda *given: (steps.append(1), take(*given))[1])
         resumed = fit(checkpoint=path)
         assert len(steps) == 20
         assert_frame_equal(predicted(resumed), predicted(straight := fit()), check_exact=True)

@@ -1,9 +1,12 @@
 """The command line: a thin shell over the front door. Nothing heavy is imported until a command runs."""
 
 import logging
+import os
 import sys
 import warnings
+from functools import partial
 
+import longcast as lc
 from longcast.cli.commands import app
 from longcast.errors import LongcastError
 
@@ -16,7 +19,10 @@ def main() -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: log.warning("warning: %s", message)
-            app(prog_name="longcast")
+            if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun has started this command several times
+                lc.on_workers(partial(app, prog_name="longcast"))
+            else:
+                app(prog_name="longcast")
     except LongcastError as error:
         log.error("error: %s", error)
         sys.exit(2)

@@ -10,7 +10,7 @@ LowerBound = float | Literal["auto"] | None
 
 
 def never_negative(panel: Panel) -> list[bool]:
-    return [not (column < 0).any() for column in panel.targets.T]
+    return (np.fmin.reduce(panel.targets, axis=0, initial=0) == 0).tolist()
 
 
 def floors(bound: LowerBound, positive: tuple[bool, ...], panel: Panel, origins: Origins, lookback: int) -> np.ndarray:
@@ -18,8 +18,9 @@ def floors(bound: LowerBound, positive: tuple[bool, ...], panel: Panel, origins:
     shape = len(origins.series), len(positive)
     if bound != "auto":
         return np.full(shape, -np.inf if bound is None else bound)
-    negatives = np.zeros((len(panel.targets) + 1, len(positive)), np.int64)
-    np.cumsum(panel.targets < 0, axis=0, out=negatives[1:])
-    start = panel.offsets[origins.series]
-    recent = negatives[start + origins.step + 1] - negatives[start + np.maximum(origins.step + 1 - lookback, 0)]
-    return np.where((recent == 0) & positive, 0, -np.inf)
+    floor = np.tile(np.where(positive, 0, -np.inf), (shape[0], 1))
+    for target in np.flatnonzero(np.greater(positive, never_negative(panel))):
+        negatives, start = np.flatnonzero(panel.targets[:, target] < 0), panel.offsets[origins.series]
+        edges = start + np.maximum(origins.step + 1 - lookback, 0), start + origins.step + 1
+        floor[np.less(*np.searchsorted(negatives, edges)), target] = -np.inf
+    return floor

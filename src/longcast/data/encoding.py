@@ -1,8 +1,11 @@
 """Turning input columns into numbers, with statistics and vocabularies learnt from training rows alone."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
+from longcast import scratch
 from longcast.data.roles import is_number
 from longcast.data.rows import label
 from longcast.data.source import Source
@@ -72,17 +75,24 @@ class Category(Settings):
 Encoder = Number | Category
 
 
-def learn_encoder(source: Source, name: str, rows: np.ndarray) -> Encoder:
-    column, roles = source.column(name), source.layout.roles
+def learn_encoder(source: Source, name: str, train_ends: np.ndarray) -> Encoder:
+    column, roles, parts = source.column(name), source.layout.roles, source.between(0 * train_ends, train_ends)
     if column.dtype.kind in "mM":
         raise LongcastError(f"Input {name!r} holds times. Turn them into a number, such as days since, or drop it.")
     if name in roles.categorical + roles.id or not is_number(column):
-        counts = column.take(rows).value_counts()
-        ranked = sorted((-count, label(value)) for value, count in counts.items() if count)
+        counts: Counter[object] = Counter()
+        for part, rows in parts:
+            counts.update(part.column(name).take(rows).value_counts().loc[lambda own: own > 0].to_dict())
+        ranked = sorted((-count, label(value)) for value, count in counts.items())
         return Category(name=name, values=list(dict.fromkeys(value for _, value in ranked)))
-    values = source.numbers(name)[rows]
-    values = np.sort(values[~np.isnan(values)])  # sorted, so that the order of rows cannot change the rounding
-    if not len(values) or values[0] == values[-1]:
+    values, count = scratch.empty((len(column),)), 0
+    for part, rows in parts:
+        own = part.numbers(name)[rows]
+        own = own[~np.isnan(own)]
+        values[count : (count := count + len(own))] = own
+    (values := values[:count]).sort()  # so that the order of rows cannot change the rounding
+    if not count or values[0] == values[-1]:
         return Number(name=name, mean=0, deviation=0)
-    off = values[0] if np.isin(values, values[[0, -1]]).all() else None
-    return Number(name=name, mean=values.mean(), deviation=values.std(), off=off)
+    off = values[0] if values[np.searchsorted(values, values[0], side="right")] == values[-1] else None
+    values -= (mean := values.mean())
+    return Number(name=name, mean=mean, deviation=np.sqrt(np.square(values, out=values).mean()), off=off)

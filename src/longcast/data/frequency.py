@@ -7,16 +7,36 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries import offsets
 
+from longcast import scratch
 from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid
 from longcast.errors import LongcastError
 
 # Spellings that pandas has dropped and people still type.
 _OLD_ALIASES = {"H": "h", "T": "min", "S": "s", "L": "ms", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS"}
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
+SAMPLE_ROWS, FEWEST_SERIES = 2**20, 64
 
 
 def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
     """The grid that fits most of the times. The caller names the ones that it does not fit."""
+    if len(times) <= SAMPLE_ROWS:
+        return _grid_of(times, series)
+    # Some whole series show the step.
+    every, found, count = min(len(times) // SAMPLE_ROWS + 1, int(series.max()) // FEWEST_SERIES + 1), [], 0
+    for block in scratch.blocks(len(times)):
+        found.append(block.start + np.flatnonzero(series[block] % every == 0))
+        if (count := count + len(found[-1])) >= SAMPLE_ROWS:
+            break
+    rows = np.concatenate(found)
+    some, owners = times[rows], series[rows] // every
+    if (grid := _grid_of(some, owners)).duration < MINUTE:
+        return grid
+    # Only all the times show which are never used. Each joins as a series of its own, and so adds no gap.
+    distinct = times.unique()
+    return _grid_of(some.append(distinct), np.append(owners, owners.max() + 1 + np.arange(len(distinct))))
+
+
+def _grid_of(times: pd.Index, series: np.ndarray) -> Grid:
     if not isinstance(times, pd.DatetimeIndex):
         return Grid(clock="steps", stride=_stride(_gaps(times.to_numpy(), series)))
     days = Grid(clock="days", zone=_zone(times))

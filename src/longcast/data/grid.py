@@ -142,10 +142,10 @@ class Grid(Settings):
 
     def admitting(self, times: pd.Index) -> Self:
         """This grid with a step of its own for each of a few times at which the calendar is normally closed."""
-        if self.clock != "slots" or not (closed := np.asarray(self.ticks(times)[1])).any():
+        if self.clock != "slots" or not (closed := np.asarray(self.ticks(times := times.unique())[1])).any():
             return self
         odd = np.unique(self.local(times[closed]))
-        if len(odd) > 2 + RARE * times.nunique() or ((odd - self.slots[0]) % int(self.duration)).any():
+        if len(odd) > 2 + RARE * len(times) or ((odd - self.slots[0]) % int(self.duration)).any():
             return self
         return self.replace(exceptions=sorted([*self.exceptions, *odd.tolist()]))
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from longcast.data.panel import Panel, spread_out
-from longcast.data.problem import moments
+from longcast.data.panel import Origins, Panel
 
 MOST_VALUES = 2**23
 
@@ -14,11 +13,10 @@ def correlated_groups(panel: Panel, ends: np.ndarray, count: int) -> np.ndarray:
     The column with the closest partner starts a group, and those most like its members so far fill it. -1 is no one.
     """
     targets = panel.targets.shape[1]
-    series, step = spread_out(ends)
-    some = np.random.default_rng(0).permutation(len(step))[: max(MOST_VALUES // targets, 1000)]
-    _, mean, deviation = moments(panel, ends)
-    values = panel.targets[panel.offsets[series[some]] + step[some]] - mean[series[some]]
-    scores = np.nan_to_num(values / np.where(deviation > 0, deviation, np.inf)[series[some]]).astype(np.float32)
+    series, step = Origins.among(0 * ends, ends, max(MOST_VALUES // targets, 1000))
+    _, mean, deviation = panel.moments(ends)
+    values = panel.targets[panel.offsets[series] + step] - mean[series]
+    scores = np.nan_to_num(values / np.where(deviation > 0, deviation, np.inf)[series]).astype(np.float32)
     scores /= np.maximum(np.linalg.norm(scores, axis=0), 1e-30)
     likeness = np.abs(scores.T @ scores)
     np.fill_diagonal(likeness, 0)

@@ -1,11 +1,15 @@
 """Every series of a table, stored once: flat arrays with one row a step, and the offset at which each series starts."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from longcast import scratch
 from longcast.data.rows import Timeline
+
+Moments = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,41 @@ class Panel:
     known: np.ndarray  # [row, input]
     observed: np.ndarray  # [row, input]
     static: np.ndarray  # [series, input]
-    calendar: np.ndarray  # [row, cycle or marker]
+    calendar: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # [row or date, cycle or marker]
+    to_calendar: np.ndarray | None = None  # [series] where series share their dates: from a row's number to its date's
     weights: np.ndarray | None = None  # [row]
+    _moments: dict[bytes, Moments] = field(default_factory=dict, init=False)
+
+    def by_row(self, by_date: np.ndarray) -> np.ndarray:
+        """`[row, column]`, from an array that is laid out as the calendar is."""
+        if self.to_calendar is None:
+            return by_date
+        array = scratch.empty((self.offsets[-1], by_date.shape[1]), by_date.dtype)
+        for rows, series, step in in_blocks(np.diff(self.offsets)):
+            array[rows] = by_date[(self.offsets[series] + self.to_calendar[series]) + step]
+        return array
+
+    def moments(self, ends: np.ndarray) -> Moments:
+        """`[series, target]` thrice: the count, mean and standard deviation of the first `ends` steps."""
+        if (key := ends.tobytes()) not in self._moments:
+            count, total, squares = np.zeros((3, self.targets.shape[1], len(ends)))
+            for target, series, values in self._readings(ends):
+                np.add.at(count[target], series, 1.0)
+                np.add.at(total[target], series, values)
+            mean = total / np.maximum(count, 1)
+            for target, series, values in self._readings(ends):
+                np.add.at(squares[target], series, (values - mean[target, series]) ** 2)
+            deviation = np.sqrt(squares / np.maximum(count, 1))
+            deviation[deviation <= 1e-11 * np.abs(mean)] = 0  # that is rounding in a constant
+            self._moments[key] = count.T.copy(), mean.T.copy(), deviation.T.copy()
+        return self._moments[key]
+
+    def _readings(self, ends: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        for _, series, step in in_blocks(ends):
+            rows = self.offsets[series] + step
+            for target, column in enumerate(self.targets.T):
+                seen = ~np.isnan(values := column[rows])
+                yield (target, series, values) if seen.all() else (target, series[seen], values[seen])
 
     def history(self, series: int, end: int) -> np.ndarray:
         """`[step, target]`: the first `end` steps of one series."""
@@ -31,7 +68,9 @@ class Panel:
         steps = origins.step[:, None] + np.arange(1 - lookback, horizon + 1)
         outside = ((steps < 0) | (steps >= np.diff(self.offsets)[origins.series, None])).ravel()
         rows = np.where(outside, 0, (self.offsets[origins.series, None] + steps).ravel())
-        arrays = {name: getattr(self, name)[rows] for name in ("targets", "known", "observed", "calendar")}
+        arrays = {name: getattr(self, name)[rows] for name in ("targets", "known", "observed")}
+        dates = rows if self.to_calendar is None else rows + self.to_calendar[origins.series].repeat(steps.shape[1])
+        arrays["calendar"] = self.calendar.take(dates, axis=0, mode="clip")
         for array in arrays.values():
             array[outside] = np.nan
         targets = arrays["targets"].reshape(*steps.shape, -1)
@@ -43,6 +82,7 @@ class Panel:
             offsets=np.arange(len(steps) + 1) * (lookback + horizon),
             ends=np.full(len(steps), lookback),
             static=self.static[origins.series],
+            to_calendar=None,
             weights=None,
             **arrays,
         )
@@ -87,3 +127,13 @@ def spread_out(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of these lengths laid end to end: each element's run, and its place in that run."""
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+def in_blocks(lengths: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """`spread_out` a block at a time, each after its place in the whole."""
+    edges = np.append(0, np.cumsum(lengths))
+    for block in scratch.blocks(edges[-1]):
+        first, last = np.searchsorted(edges, [block.start, block.stop - 1], side="right") - 1
+        counts = np.diff(edges[first : last + 2].clip(block.start, block.stop))
+        starts = edges[first : last + 1].repeat(counts)
+        yield block, np.arange(first, last + 1).repeat(counts), np.arange(block.start, block.stop) - starts

@@ -9,12 +9,13 @@ from pydantic import Field
 
 from longcast.data.calendar import Cycle
 from longcast.data.flags import AGES
-from longcast.data.panel import Panel, spread_out
+from longcast.data.panel import Panel
 from longcast.data.schema import Schema
 from longcast.data.seasons import find_seasons
 from longcast.settings import ModelConfig, Settings
 
 MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
+MOST_COMPARED = 2**22  # steps
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
 Lookback = Annotated[int, Field(ge=1, le=MAX_LOOKBACK)]
 Centre = Literal["mean", "last"]
@@ -83,7 +84,7 @@ class Problem(Settings):
         centre: Centre,
     ) -> Self:
         seasons = seasons or find_seasons(panel, train_ends)
-        count, mean, deviation = moments(panel, train_ends)
+        count, mean, deviation = panel.moments(train_ends)
         return cls(
             horizon=horizon,
             lookback=lookback or 1,
@@ -107,26 +108,12 @@ class Problem(Settings):
         )
 
 
-def moments(panel: Panel, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`[series, target]` thrice: the count, mean and standard deviation of the first `ends` steps."""
-    series, step = spread_out(ends)
-    rows = panel.offsets[series] + step
-    count, mean, deviation = np.zeros((3, len(ends), panel.targets.shape[1]))
-    for target, column in enumerate(panel.targets.T):
-        values = column[rows]
-        owner, values = series[~np.isnan(values)], values[~np.isnan(values)]
-        count[:, target] = np.bincount(owner, minlength=len(ends))
-        size = np.maximum(count[:, target], 1)
-        mean[:, target] = np.bincount(owner, values, len(ends)) / size
-        deviation[:, target] = np.sqrt(np.bincount(owner, (values - mean[owner, target]) ** 2, len(ends)) / size)
-    return count, mean, np.where(deviation > 1e-11 * np.abs(mean), deviation, 0)  # less is rounding in a constant
-
-
 def _steady(panel: Panel, ends: np.ndarray) -> bool:
     """Whether every eighth of every long series varies about as much. Growth or unlike series rule that out."""
     series = np.flatnonzero(ends >= 64)
     some = series[:: len(series) // 32 + 1].tolist()
-    eighths = [pd.DataFrame(part).std() for s in some for part in np.array_split(panel.history(s, ends[s]), 8)]
+    parts = [part for s in some for part in np.array_split(panel.history(s, ends[s]), 8)]
+    eighths = [pd.DataFrame(part[-MOST_COMPARED:]).std() for part in parts]
     small, large = pd.DataFrame(eighths).quantile([0.1, 0.9]).to_numpy() if eighths else (0, np.inf)
     return bool(np.all(large <= 1.4 * small))
 

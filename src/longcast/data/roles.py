@@ -6,6 +6,7 @@ import pandas as pd
 from pydantic import BeforeValidator, model_validator
 
 from longcast.errors import LongcastError, listing
+from longcast.scratch import BLOCK
 from longcast.settings import Settings
 from longcast.tables import find_column, time_columns
 
@@ -75,7 +76,7 @@ def is_number(column: pd.Series) -> bool:
         return False
     if pd.api.types.is_numeric_dtype(column):
         return True
-    sample = column.dropna().head(1000)
+    sample = column.iloc[column.notna().to_numpy().argmax() if len(column) else 0 :].head(BLOCK).dropna().head(1000)
     if pd.api.types.infer_dtype(sample) == "boolean":
         return True
     text = sample.astype(str).str.strip()

@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from longcast import scratch
 from longcast.data.grid import Grid
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.tables import find_column, folded
 
 # Gaps are stored as masked steps, so one mistyped year could ask for billions of them.
 MAX_EMPTY_STEPS, MAX_STEPS_PER_ROW = 5_000_000, 50
+Ids = dict[str, Any]  # pandas arrays, by column
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ class Rows:
     step: np.ndarray  # [row] counted from the series' first time
     lengths: np.ndarray  # [series] steps from the first row to the last, gaps included
 
+    def take(self, block: slice) -> Self:
+        return replace(self, series=self.series[block], step=self.step[block])
+
     @property
     def gaps(self) -> int:
         return int(self.lengths.sum()) - len(self.step)
@@ -130,22 +135,46 @@ def number_series(frame: pd.DataFrame, ids: tuple[str, ...]) -> tuple[np.ndarray
     """Each row's series number, and the id values of each series in sorted order."""
     if not len(frame):
         raise LongcastError("The table has no rows. Check the file, or the filter that made it.")
-    series, count = np.zeros(len(frame), np.int64), 1
     columns = {name: frame[find_column(frame, name)] for name in ids}
     for name, column in columns.items():
-        codes, values = pd.factorize(column, sort=True)
-        if codes.min() < 0:
-            raise LongcastError(f"Id column {name!r} is empty in row {codes.argmin() + 1:,}. Fill it or drop the row.")
-        _warn_of_lookalikes(name, values)
+        if (empty := np.asarray(column.array.isna())).any():
+            raise LongcastError(f"Id column {name!r} is empty in row {empty.argmax() + 1:,}. Fill it or drop the row.")
+    if not ids:
+        return np.broadcast_to(np.int32(0), len(frame)), pd.DataFrame(index=range(1))
+    series, keys = _numbered(columns, sort=True) if len(frame) <= scratch.BLOCK else _numbered_in_blocks(columns)
+    for name, column in keys.items():
+        _warn_of_lookalikes(name, pd.unique(column))
+    return series, pd.DataFrame(keys)
+
+
+def _numbered(columns: dict[str, pd.Series], *, sort: bool) -> tuple[np.ndarray, Ids]:
+    series, count = np.zeros(0, np.int64), 1
+    for column in columns.values():
+        codes, values = pd.factorize(column, sort=sort)
         if count > 1:
-            codes, values = pd.factorize(series * len(values) + codes, sort=True)
+            codes, values = pd.factorize(series * len(values) + codes, sort=sort)
         series, count = codes, len(values)
     example = np.empty(count, np.int64)
-    example[series] = np.arange(len(frame))
-    return series, pd.DataFrame({name: column.array.take(example) for name, column in columns.items()}, range(count))
+    example[series] = np.arange(len(series))
+    return series, {name: column.array.take(example) for name, column in columns.items()}
 
 
-def _warn_of_lookalikes(column: str, ids: pd.Index) -> None:
+def _numbered_in_blocks(columns: dict[str, pd.Series]) -> tuple[np.ndarray, Ids]:
+    """The series found so far go before each block, and so keep their numbers until all are sorted at the end."""
+    series = scratch.empty((len(next(iter(columns.values()))),), np.int32)
+    keys, found, start = {name: column.array[:0] for name, column in columns.items()}, 0, 0
+    while start < len(series):
+        block = slice(start, start := start + max(scratch.BLOCK, 8 * found))
+        both = {name: pd.concat([pd.Series(keys[name]), column.iloc[block]]) for name, column in columns.items()}
+        numbers, keys = _numbered(both, sort=False)
+        series[block], found = numbers[found:], int(numbers.max()) + 1
+    ranks, keys = _numbered({name: pd.Series(ids) for name, ids in keys.items()}, sort=True)
+    for block in scratch.blocks(len(series)):
+        series[block] = ranks[series[block]]
+    return series, keys
+
+
+def _warn_of_lookalikes(column: str, ids: Any) -> None:
     """They may be one series typed in two ways, or two: some systems' keys differ by case alone."""
     spellings: dict[str, str] = {}
     for text in (each for each in ids.tolist() if isinstance(each, str)):
@@ -162,28 +191,42 @@ def _warn_of_lookalikes(column: str, ids: pd.Index) -> None:
 
 def place(times: pd.Index, series: np.ndarray, keys: pd.DataFrame, grid: Grid, *, stated: bool) -> Rows:
     """Put every row on the grid, or refuse. Rows need no order. A `stated` grid may be finer than a series."""
-    ticks, off_calendar = grid.ticks(times)
     first, last = np.full(len(keys), np.iinfo(np.int64).max), np.full(len(keys), np.iinfo(np.int64).min)
-    np.minimum.at(first, series, ticks)
-    np.maximum.at(last, series, ticks)
-    timeline = Timeline(keys, grid, first, times[:0])
-    elapsed = ticks - first[series]
-    step = elapsed // grid.stride
-    if off_calendar is not None and off_calendar.any():
-        _refuse_stray(timeline, times, series, off_calendar)
-    if (remainder := elapsed - step * grid.stride).any():
-        _refuse_stray(timeline, times, series, remainder)
+    timeline, step = Timeline(keys, grid, first, times[:0]), scratch.empty((len(times),), np.int64)
+    for block in scratch.blocks(len(step)):
+        own = times if len(times) <= scratch.BLOCK else times[block]
+        step[block], off_calendar = grid.ticks(own)  # until each series' first is known
+        np.minimum.at(first, series[block], step[block])
+        np.maximum.at(last, series[block], step[block])
+        if off_calendar is not None and off_calendar.any():
+            _refuse_stray(timeline, own, series[block], off_calendar)
     rows = Rows(timeline, series, step, (last - first) // grid.stride + 1)
+    for block in scratch.blocks(len(step)):
+        elapsed = step[block] - first[series[block]]
+        step[block] = elapsed // grid.stride
+        if (remainder := elapsed - step[block] * grid.stride).any():
+            _refuse_stray(timeline, times[block], series[block], remainder)
     if (rows.lengths < 1).any() or rows.lengths.sum(dtype=float) > MAX_EMPTY_STEPS + MAX_STEPS_PER_ROW * len(step):
         _refuse_sparse(rows, times)
-    position = (np.cumsum(rows.lengths) - rows.lengths)[series] + step
-    filled = np.zeros(rows.lengths.sum(), bool)
-    filled[position] = True
-    if np.count_nonzero(filled) < len(position):
-        refuse_repeated(rows, int(pd.Index(position).duplicated().argmax()))
-    if not stated and len(position) < len(filled):
+    filled = _filled(rows)
+    if not stated and len(step) < len(filled):
         _check_pace(rows, filled)
     return rows
+
+
+def _filled(rows: Rows) -> np.ndarray:
+    """Which steps of all the series have a row. None may have two."""
+    filled, offsets = scratch.full((rows.lengths.sum(),), False, bool), np.cumsum(rows.lengths) - rows.lengths
+    for block in scratch.blocks(len(rows.step)):
+        filled[offsets[rows.series[block]] + rows.step[block]] = True
+    if np.count_nonzero(filled) < len(rows.step):
+        filled.fill(False)
+        for block in scratch.blocks(len(rows.step)):
+            position = offsets[rows.series[block]] + rows.step[block]
+            if (again := filled[position] | pd.Index(position).duplicated()).any():
+                refuse_repeated(rows, block.start + int(again.argmax()))
+            filled[position] = True
+    return filled
 
 
 def refuse_repeated(rows: Rows, row: int) -> None:
@@ -219,9 +262,11 @@ def _refuse_sparse(rows: Rows, times: pd.Index) -> None:
 
 def _check_pace(rows: Rows, filled: np.ndarray) -> None:
     """Refuse a series that keeps a slower pace than the grid: its rows would pass for a run of gaps."""
-    counts = np.bincount(rows.series)
-    pace = np.zeros_like(counts)
-    np.gcd.at(pace, rows.series, rows.step)
+    counts, pace = np.zeros((2, len(rows.lengths)), np.int64)
+    for block in scratch.blocks(len(rows.step)):
+        np.add.at(counts, rows.series[block], 1)
+        open_to_doubt = pace[rows.series[block]] != 1
+        np.gcd.at(pace, rows.series[block][open_to_doubt], rows.step[block][open_to_doubt])
     slower = (counts > 8) & (pace > 1) & ((counts - 1) * pace + 1 == rows.lengths)
     if not slower.any() and np.count_nonzero(filled[1:] & filled[:-1]) < len(counts):  # no two rows are neighbours
         slower = (counts > 8) & (rows.lengths > 20 * counts) & (counts.sum() > 30)

@@ -1,17 +1,17 @@
 """What training learns about a table, and the building of panels with it."""
 
 import warnings
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
+from longcast import scratch
 from longcast.data import holidays
 from longcast.data.calendar import MONTH_EDGES, Cycle, has_month_edges, learnable_cycles, month_edges, phases
 from longcast.data.encoding import UNKNOWN, Category, Encoder, learn_encoder
-from longcast.data.panel import Panel, spread_out
+from longcast.data.panel import Panel, in_blocks
 from longcast.data.roles import INPUT_ROLES
-from longcast.data.rows import Timeline
 from longcast.data.source import IRREGULAR, Layout, Source
 from longcast.errors import LongcastError, LongcastWarning, listing
 from longcast.settings import Settings
@@ -40,8 +40,7 @@ class Schema(Settings):
     def learn(cls, source: Source, train_ends: np.ndarray) -> Self:
         """Learn from each series' first `train_ends` steps and nothing later."""
         rows, roles = source.rows, source.layout.roles
-        training = np.flatnonzero(rows.step < train_ends[rows.series]) if roles.inputs else rows.step[:0]
-        encoders = {role: [learn_encoder(source, n, training) for n in getattr(roles, role)] for role in INPUT_ROLES}
+        encoders = {role: [learn_encoder(source, n, train_ends) for n in getattr(roles, role)] for role in INPUT_ROLES}
         if constant := [encoder.name for group in encoders.values() for encoder in group if encoder.constant]:
             warnings.warn(
                 f"Nothing can be learnt from inputs that never vary in the training data: {listing(constant)}. "
@@ -61,31 +60,25 @@ class Schema(Settings):
         self, source: Source, starts: np.ndarray, ends: np.ndarray, ahead: int = 0, weighted: bool = False
     ) -> Panel:
         """Each series from step `starts` up to `ends`, and then `ahead` more steps for the known inputs."""
-        rows, roles = source.rows, self.layout.roles
-        lengths = ends + ahead - starts
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
-        used = np.flatnonzero((rows.step >= starts[rows.series]) & (rows.step < (ends + ahead)[rows.series]))
-        position = (offsets[:-1] - starts)[rows.series[used]] + rows.step[used]
-
-        def spread(columns: list[np.ndarray], dtype: type = np.float32) -> np.ndarray:
-            array: np.ndarray = np.full((offsets[-1], len(columns)), np.nan, dtype)
-            for index, column in enumerate(columns):
-                array[position, index] = column
-            return array
-
-        timeline = rows.timeline.starting_at(starts)
-        calendar, holiday_flags = self.from_dates(timeline, lengths)
-        return Panel(
-            timeline=timeline,
-            offsets=offsets,
-            ends=ends - starts,
-            targets=spread([source.numbers(name)[used] for name in roles.target], np.float64),
-            known=np.hstack([spread([encoder.encode(source, used) for encoder in self.known]), holiday_flags]),
-            observed=spread([encoder.encode(source, used) for encoder in self.observed]),
-            static=self.static_inputs(source),
-            calendar=calendar,
-            weights=np.nan_to_num(spread([_weights(source, used)])[:, 0]) if weighted and roles.weight else None,
+        roles, offsets = self.layout.roles, np.append(0, np.cumsum(ends + ahead - starts))
+        targets = scratch.full((offsets[-1], len(roles.target)), np.nan)
+        known, observed = (
+            scratch.full((offsets[-1], len(names)), np.nan, np.float32) for names in (self.known_names, self.observed)
         )
+        weights = scratch.full((offsets[-1],), 0, np.float32) if weighted and roles.weight else None
+        heaviest = 1 if weights is None else _heaviest(source, starts, ends + ahead)
+        zero = offsets[:-1] - starts  # the row that each series' step 0 would have
+        for part, used in source.between(starts, ends + ahead):
+            rows = zero[part.rows.series[used]] + part.rows.step[used]
+            for index, name in enumerate(roles.target):
+                targets[:, index][rows] = part.numbers(name)[used]
+            for inputs, encoders in ((known, self.known), (observed, self.observed)):
+                for index, encoder in enumerate(encoders):
+                    inputs[:, index][rows] = encoder.encode(part, used)
+            if weights is not None:
+                weights[rows] = np.nan_to_num(part.numbers(str(roles.weight))[used] / heaviest)
+        timeline, static = source.rows.timeline.starting_at(starts), self.static_inputs(source)
+        return self.dated(Panel(timeline, offsets, ends - starts, targets, known, observed, static, weights=weights))
 
     def warn_of_unseen(self, panel: Panel) -> None:
         unseen = [
@@ -102,47 +95,61 @@ class Schema(Settings):
                 stacklevel=3,
             )
 
-    def from_dates(self, timeline: Timeline, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`Panel.calendar`, and the holiday columns of `Panel.known`."""
-        grid, flags = timeline.grid, np.empty((lengths.sum(), 0), np.float32)
+    def dated(self, panel: Panel) -> Panel:
+        """With its calendar, and with the holiday columns of `known` filled in."""
+        timeline, lengths, grid = panel.timeline, np.diff(panel.offsets), panel.timeline.grid
         if not self.cycles and not self.markers:
-            return flags, flags
-        series, step = spread_out(lengths)
-        row, ticks = pd.factorize(timeline.ticks(series, step))  # series share their dates
-        calendar = [phases(grid, ticks, self.cycles), *([month_edges(grid, ticks)] if self.month_edges else [])]
+            return replace(panel, calendar=np.empty((panel.offsets[-1], 0), np.float32))
+        if len(lengths) > 1 and not grid.irregular:  # series that share their dates share one calendar
+            start, remainder = np.divmod(timeline.first - timeline.first.min(), grid.stride)
+            if not remainder.any() and (span := (start + lengths).max()) < lengths.sum():
+                panel = replace(panel, to_calendar=start - panel.offsets[:-1])
+                timeline, lengths = replace(timeline, first=timeline.first.min(keepdims=True)), np.array([span])
+        calendar = scratch.empty((lengths.sum(), len(self.cycles) + len(self.markers)), np.float32)
+        flags = scratch.empty((len(calendar), len(self.known_names) - len(self.known)), np.float32)
+        for rows, series, step in in_blocks(lengths):
+            ticks = timeline.ticks(series, step)
+            columns = [phases(grid, ticks, self.cycles), *([month_edges(grid, ticks)] if self.month_edges else [])]
+            if self.layout.country:
+                flags[rows], distances = holidays.holiday_features(self.layout.country, grid, ticks)
+                columns.append(distances)
+            if grid.irregular:
+                gap = (ticks - timeline.ticks(series, step - 1)) / grid.stride
+                columns.append(gap / (gap + 1))
+            calendar[rows] = np.column_stack(columns)
         if self.layout.country:
-            flags, distances = holidays.holiday_features(self.layout.country, grid, ticks)
-            flags, calendar = flags[row], [*calendar, distances]
-        if not grid.irregular:
-            return np.hstack(calendar)[row], flags
-        gap = (ticks[row] - timeline.ticks(series, step - 1)) / grid.stride
-        return np.column_stack([np.hstack(calendar)[row], (gap / (gap + 1)).astype(np.float32)]), flags
+            panel.known[:, len(self.known) :] = panel.by_row(flags)
+        return replace(panel, calendar=calendar)
 
     def static_inputs(self, source: Source) -> np.ndarray:
-        rows = source.rows
-        static = np.full((len(rows.lengths), len(self.static)), np.nan, np.float32)
-        for index, encoder in enumerate(self.static):
-            values = encoder.encode(source, np.arange(len(rows.series)))
-            present = ~np.isnan(values)
-            static[rows.series[present], index] = values[present]
-            if (changed := present & (values != static[rows.series, index])).any():
-                raise LongcastError(
-                    f"Static input {encoder.name!r} changes in {rows.timeline.name(rows.series[changed.argmax()])}. "
-                    "Give it one value a series, or declare it as known or observed."
-                )
+        static = np.full((len(source.rows.lengths), len(self.static)), np.nan, np.float32)
+        for part in source.parts() if self.static else ():
+            for encoder, column in zip(self.static, static.T, strict=True):
+                values = encoder.encode(part, np.arange(len(part.rows.series)))
+                series, values = part.rows.series[~np.isnan(values)], values[~np.isnan(values)]
+                fresh = np.isnan(column[series])
+                column[series[fresh]] = values[fresh]
+                if (changed := values != column[series]).any():
+                    culprit = part.rows.timeline.name(series[changed.argmax()])
+                    raise LongcastError(
+                        f"Static input {encoder.name!r} changes in {culprit}. "
+                        "Give it one value a series, or declare it as known or observed."
+                    )
         return static
 
 
-def _weights(source: Source, used: np.ndarray) -> np.ndarray:
-    roles = source.layout.roles
-    weights = source.numbers(str(roles.weight))[used]
-    labelled = np.any([~np.isnan(source.numbers(name)[used]) for name in roles.target], axis=0)
-    if (wrong := labelled & ~(weights >= 0)).any():
-        raise LongcastError(
-            f"Weight column {roles.weight!r} holds {weights[wrong][0]} for {source.rows.where(used[wrong][0])}. "
-            "Give every row that has a target a weight of zero or more."
-        )
-    largest = weights[labelled].max(initial=0)
+def _heaviest(source: Source, starts: np.ndarray, stops: np.ndarray) -> float:
+    """The largest weight of a row that has a target."""
+    roles, largest = source.layout.roles, 0.0
+    for part, used in source.between(starts, stops):
+        weights = part.numbers(str(roles.weight))[used]
+        labelled = np.any([~np.isnan(part.numbers(name)[used]) for name in roles.target], axis=0)
+        if (wrong := labelled & ~(weights >= 0)).any():
+            raise LongcastError(
+                f"Weight column {roles.weight!r} holds {weights[wrong][0]} for {part.rows.where(used[wrong][0])}. "
+                "Give every row that has a target a weight of zero or more."
+            )
+        largest = weights[labelled].max(initial=largest)
     if largest == 0:
         raise LongcastError(f"Weight column {roles.weight!r} is zero everywhere. Give some rows a positive weight.")
-    return weights / largest
+    return largest

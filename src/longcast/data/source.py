@@ -1,12 +1,15 @@
 """A user's table with its rows placed on the grid, whose columns are read and checked on demand."""
 
 import logging
+from collections.abc import Iterator
+from copy import copy
 from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import AfterValidator
 
+from longcast import scratch
 from longcast.data.aggregate import Aggregate, aggregated
 from longcast.data.frequency import infer_grid, irregular_grid, stated_grid
 from longcast.data.grid import Grid
@@ -46,6 +49,8 @@ class Layout(Settings):
 
 
 class Source:
+    _within: tuple["Source", slice] | None = None  # of a part: the whole, and its rows there
+
     def __init__(self, table: Table, layout: Layout) -> None:
         layout, self.frame = layout.frame(table)
         series, keys = number_series(self.frame, layout.roles.id)
@@ -61,12 +66,26 @@ class Source:
         self._numbers: dict[str, np.ndarray] = {}
         log.info("%s", self.rows)
 
+    def parts(self) -> Iterator[Self]:
+        """Its rows a block at a time, so that nothing as long as the table is made in memory."""
+        if len(self.frame) <= scratch.BLOCK:
+            yield self
+            return
+        for block in scratch.blocks(len(self.frame)):
+            part = copy(self)
+            part.rows, part._numbers, part._within = self.rows.take(block), {}, (self, block)
+            yield part
+
     def column(self, name: str) -> pd.Series:
-        return self.frame[find_column(self.frame, name)]
+        column = self.frame[find_column(self.frame, name)]
+        return column.iloc[self._within[1]] if self._within else column
 
     def numbers(self, name: str) -> np.ndarray:
         if name not in self._numbers:
-            values = parse_numbers(self.column(name), self.layout.reading)
+            column = self.column(name)
+            if self._within and column.dtype.kind not in "biuf":  # only all of a text shows how it writes numbers
+                return self._within[0].numbers(name)[self._within[1]]
+            values = parse_numbers(column, self.layout.reading)
             if (infinite := np.abs(values) > LARGEST).any():
                 row = int(infinite.argmax())
                 raise LongcastError(
@@ -81,14 +100,23 @@ class Source:
 
         With `stops`, each series is read only up to that step.
         """
-        rows, targets = self.rows, self.layout.roles.target
-        starts, ends = np.zeros((len(targets), len(rows.lengths)), np.int64), np.tile(rows.lengths, (len(targets), 1))
+        lengths, targets = self.rows.lengths, self.layout.roles.target
+        starts, ends = np.zeros((len(targets), len(lengths)), np.int64), np.tile(lengths, (len(targets), 1))
         for index, name in enumerate(targets):
-            present = ~np.isnan(self.numbers(name))
-            if stops is not None:
-                present &= rows.step < stops[rows.series]
-            if not present.all():
-                starts[index], ends[index] = rows.lengths, 0
-                np.minimum.at(starts[index], rows.series[present], rows.step[present])
-                np.maximum.at(ends[index], rows.series[present], rows.step[present] + 1)
+            if stops is None and not any(np.isnan(part.numbers(name)).any() for part in self.parts()):
+                continue
+            starts[index], ends[index] = lengths, 0
+            for part in self.parts():
+                present = ~np.isnan(part.numbers(name))
+                if stops is not None:
+                    present &= part.rows.step < stops[part.rows.series]
+                series, step = part.rows.series[present], part.rows.step[present]
+                np.minimum.at(starts[index], series, step)
+                np.maximum.at(ends[index], series, step + 1)
         return starts, ends
+
+    def between(self, starts: np.ndarray, stops: np.ndarray) -> Iterator[tuple[Self, np.ndarray]]:
+        """Each part, and which of its rows lie from step `starts` of their series up to `stops`."""
+        for part in self.parts():
+            series, step = part.rows.series, part.rows.step
+            yield part, np.flatnonzero((step >= starts[series]) & (step < stops[series]))

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from longcast.data.panel import Origins, Panel
 
-VALUES_AT_ONCE = 2**18  # keeps a chunk's activations near the processor's cache
+VALUES_AT_ONCE = 2**18  # keeps a chunk's activations near the processor's cache; a GPU takes this for each 2 GB
+RESIDENT_SHARE = 0.25  # of a GPU's memory
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,24 @@ class Windows:
         """Windows are padded at their old end to a whole number of blocks."""
         self.panel, self.lookback, self.device = panel, lookback, torch.device(device)
         self.length = -(-lookback // block) * block
-        self.offsets, self.targets, self.known, self.observed, self.static, self.calendar = map(
-            self.tensor, (panel.offsets, panel.targets, panel.known, panel.observed, panel.static, panel.calendar)
-        )
+        by_row = panel.targets, panel.known, panel.observed, panel.calendar
+        memory = torch.cuda.get_device_properties(self.device).total_memory if self.device.type == "cuda" else 0
+        self.resident = not memory or sum(array.nbytes for array in by_row) <= RESIDENT_SHARE * memory
+        self.values_at_once = VALUES_AT_ONCE * max(memory >> 31, 1)
+        self.targets, self.known, self.observed, self.calendar = map(self.table, by_row)
+        self.offsets, self.static = self.tensor(panel.offsets), self.tensor(panel.static)
+        self.to_calendar = None if panel.to_calendar is None else self.tensor(panel.to_calendar)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
+
+    def table(self, array: np.ndarray) -> Tensor:
+        """One with a row for each step, to `look_up` in. If the panel is too large for a GPU, it stays where it is."""
+        return self.tensor(array) if self.resident else torch.from_numpy(np.ascontiguousarray(array))
+
+    def at_once(self, cost: int) -> int:
+        """How many windows of this cost make a chunk."""
+        return max(self.values_at_once // cost, 1)
 
     def rows(self, series: Tensor, step: Tensor, ahead: int, stop: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """`[B, L + ahead]` twice: each position's row, and whether it lies outside the series or past step `stop`."""
@@ -117,18 +130,21 @@ class Windows:
     def values(self, rows: Tensor, outside: Tensor, target: Tensor) -> Tensor:
         """`[B, N, position]`: the targets at these rows."""
         cells = rows[:, None] * self.targets.shape[1] + target[..., None]
-        return self.targets.take(cells).masked_fill_(outside[:, None], torch.nan)
+        return look_up(self.targets, cells).masked_fill_(outside[:, None], torch.nan)
 
     def cut(self, series: Tensor, step: Tensor, target: Tensor, ahead: int) -> Window:
         rows, outside = self.rows(series, step, ahead)
         history = rows[:, : self.length], outside[:, : self.length]
+        dates = rows
+        if self.to_calendar is not None:
+            dates = (rows + self.to_calendar[series, None]).clamp_(0, len(self.calendar) - 1)
         return Window(
             past=self.values(*history, target),
             target=target,
             known=_gather(self.known, rows, outside),
             observed=_gather(self.observed, *history),
             static=self.static[series],
-            calendar=_gather(self.calendar, rows, outside),
+            calendar=_gather(self.calendar, dates, outside),
         )
 
     def at(self, origins: Origins, ahead: int, jump: int = 1) -> Window:
@@ -143,7 +159,12 @@ class Windows:
         return window
 
 
+def look_up(table: Tensor, cells: Tensor) -> Tensor:
+    return table.take(cells.to(table.device)).to(cells.device)
+
+
 def _gather(table: Tensor, rows: Tensor, outside: Tensor) -> Tensor:
     if not table.shape[1]:
-        return table.new_empty((*rows.shape, 0))
-    return torch.nn.functional.embedding(rows, table).masked_fill_(outside[..., None], torch.nan)
+        return rows.new_empty((*rows.shape, 0), dtype=table.dtype)
+    found = torch.nn.functional.embedding(rows.to(table.device), table).to(rows.device)
+    return found.masked_fill_(outside[..., None], torch.nan)

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from longcast.data.panel import Origins, Panel
+from longcast.data.panel import Origins, Panel, in_blocks
 from longcast.forecast import Forecast
 from longcast.predictors.trial import pinball
 
@@ -100,8 +100,19 @@ def scores(sums: pd.DataFrame) -> pd.DataFrame:
 
 def _mean_change(panel: Panel, origins: Origins, lag: int) -> np.ndarray:
     """`[O, N]`: the mean absolute change over `lag` steps, in all of a series up to the origin."""
-    series = np.repeat(np.arange(len(panel.ends)), np.diff(panel.offsets))
-    values = pd.DataFrame(panel.targets)
-    change, rows = (values - values.groupby(series).shift(lag)).abs(), panel.offsets[origins.series] + origins.step
-    total, count = (part.groupby(series).cumsum().to_numpy()[rows] for part in (change.fillna(0), change.notna()))
+    # Sums between one origin and the next, and only then running ones, which must start afresh with each series.
+    edges, place = np.unique(
+        np.append(panel.offsets[origins.series] + origins.step + 1, panel.offsets), return_inverse=True
+    )
+    sums = np.zeros((len(edges), 2, panel.targets.shape[1]))  # over the rows that end at each edge
+    for rows, _, step in in_blocks(np.diff(panel.offsets)):
+        first, last = np.searchsorted(edges, [rows.start, rows.stop - 1], side="right")
+        starts = np.maximum(edges[first - 1 : last] - rows.start, 0)
+        for target, column in enumerate(panel.targets.T):
+            change = np.abs(column[rows] - column[np.maximum(np.arange(rows.start, rows.stop) - lag, 0)])
+            counted = (step >= lag) & ~np.isnan(change)
+            sums[first : last + 1, 0, target] += np.add.reduceat(np.where(counted, change, 0), starts)
+            sums[first : last + 1, 1, target] += np.add.reduceat(counted, starts, dtype=float)
+    running = pd.DataFrame(sums.reshape(len(edges), -1)).groupby(np.searchsorted(panel.offsets, edges)).cumsum()
+    total, count = np.hsplit(running.to_numpy()[place[: len(origins.step)]], 2)
     return total / np.where(count > 0, count, np.nan)

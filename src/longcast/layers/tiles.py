@@ -67,7 +67,8 @@ class Tile(NamedTuple):
 def exact(given: Operands) -> Tensor:
     """`[B, head, N, query, d]`."""
     windows, heads, variables, queries, _ = given.q.shape
-    size = max(TILE_SCORES // (windows * heads * variables**2 * given.k.shape[3]), -(-FEWEST_QUERIES // variables))
+    scores = TILE_SCORES if given.q.is_cpu else 32 * TILE_SCORES
+    size = max(scores // (windows * heads * variables**2 * given.k.shape[3]), -(-FEWEST_QUERIES // variables))
     if size >= queries:
         return _exact_tile(given).mixed()
     return _TileByTile.apply([(start, min(start + size, queries)) for start in range(0, queries, size)], *given)

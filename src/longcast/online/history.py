@@ -115,9 +115,9 @@ class History:
             values[start : start + min(length, len(track.values))] = track.values[:length]
         targets, known, observed = np.hsplit(values, np.cumsum([len(schema.layout.roles.target), len(schema.known)]))
         timeline = Timeline(self.keys, self.grid, np.array([track.first for track in tracks]), self.like)
-        calendar, holidays = schema.from_dates(timeline, ends + ahead)
+        holidays = np.zeros((len(known), len(schema.known_names) - len(schema.known)))
         known, static = np.hstack([known, holidays], dtype=np.float32), np.array([track.static for track in tracks])
-        return Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static, calendar)
+        return schema.dated(Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static))
 
     def _fault(self, track: Track, steps: np.ndarray, end: int, remainder: int, static: np.ndarray) -> str | None:
         """The rest of a sentence about the last of these rows, if they cannot be taken."""

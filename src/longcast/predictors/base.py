@@ -16,7 +16,7 @@ from torch import Tensor
 from longcast.archive import Arrays
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.windows import VALUES_AT_ONCE, Shape, Window, Windows
+from longcast.data.windows import Shape, Window, Windows
 from longcast.networks.base import Internals
 from longcast.predictors.calibration import calibrate, calibrated
 from longcast.predictors.trial import Trial
@@ -110,8 +110,7 @@ class Predictor(Generic[Config]):
     def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
         """The windows at these origins, in chunks that keep memory flat."""
         windows = Windows(panel, self.problem.lookback, self.shape.block, self.device)
-        cost = self.paths(ahead) * self.shape.cost(windows.length, self.problem.targets, ahead)
-        size = max(VALUES_AT_ONCE // cost, 1)
+        size = windows.at_once(self.paths(ahead) * self.shape.cost(windows.length, self.problem.targets, ahead))
         for number, start in enumerate(range(0, len(origins.series), size)):
             yield replace(windows.at(origins.take(slice(start, start + size)), ahead, self.shape.jump), number=number)
 

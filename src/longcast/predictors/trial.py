@@ -11,7 +11,7 @@ import numpy as np
 
 from longcast.data.bounds import never_negative
 from longcast.data.panel import Origins, Panel
-from longcast.data.problem import Problem, moments
+from longcast.data.problem import Problem
 
 
 def pinball(actual: np.ndarray, values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
@@ -39,7 +39,7 @@ class Trial:
         actual = panel.after(origins, problem.horizon)
 
         # As in training, half the weight treats all series alike and half follows their size.
-        count, _, deviation = moments(panel, train_ends)
+        count, _, deviation = panel.moments(train_ends)
         typical = np.where(problem.deviation, problem.deviation, 1)
         deviation = np.maximum(np.where(deviation > 0, deviation, typical), 0.05 * typical)
         size = (deviation * count).sum(0) / np.maximum(count.sum(0), 1) + 1e-300

@@ -36,6 +36,11 @@ class Aids:
         self.sampler = sampler if share == 1 else sampler.shortened(math.ceil(share * sampler.tokens))
         self.odds = training.scheduled_sampling * done
 
+    @staticmethod
+    def vary(training: Training) -> bool:
+        """Whether steps differ in more than their numbers."""
+        return training.random_lookback or training.growing_lookback or training.scheduled_sampling > 0
+
     def examples(self, picks: Picks, leads: Tensor, state: State) -> Examples:
         own = self._own_forecasts(picks, state) if self.odds else None
         examples = self.sampler.examples(picks, leads, self.sampler.train_ends, state.generator, own)

@@ -16,8 +16,9 @@ class Checkpoint:
         check_writable(path)
         self.path = path.expanduser()
         panel = sampler.windows.panel
-        names = ("offsets", "targets", "known", "observed", "static", "calendar", "weights")
+        names = ("offsets", "targets", "known", "observed", "static", "weights")
         data = {name: getattr(panel, name) for name in names if getattr(panel, name) is not None}
+        data["calendar"] = panel.by_row(panel.calendar)
         free = {"time_limit", "calibrate", "checkpoint", "progress", "device", "memory"}
         settings = training.model_dump_json(exclude=free)
         self.fit = digest(f"{model}{sampler.problem!r}{settings}{sampler.windows.device.type}", data)

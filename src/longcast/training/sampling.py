@@ -13,10 +13,10 @@ from torch import Tensor
 
 from longcast.data.encoding import UNKNOWN
 from longcast.data.panel import Panel, spread_out
-from longcast.data.problem import Problem, moments
+from longcast.data.problem import Problem
 from longcast.data.roles import INPUT_ROLES
 from longcast.data.scaling import Batch, Scale, normalise
-from longcast.data.windows import Shape, Window, Windows
+from longcast.data.windows import Shape, Window, Windows, look_up
 
 LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all
 LEADS_PER_WINDOW = 2048
@@ -57,9 +57,9 @@ class Sampler:
         self.tokens = windows.length // self.patch
         self.variables = problem.targets if shape.joint else 1
         self.train_ends, self.ends = windows.tensor(train_ends), windows.tensor(panel.ends)
-        self.weights = None if panel.weights is None else windows.tensor(panel.weights)
+        self.weights = None if panel.weights is None else windows.table(panel.weights)
 
-        count, _, deviation = moments(panel, train_ends)
+        count, _, deviation = panel.moments(train_ends)
         typical = np.where(problem.deviation, problem.deviation, 1)
         self.units = windows.tensor(np.where(deviation > 0, deviation, typical))
         # Half the draws treat all series alike, and half favour the large ones, where most of the total error is.
@@ -155,7 +155,7 @@ class Sampler:
         centre, deviation, count = (x[..., -tokens:, None] for x in (scale.centre, scale.deviation, scale.count))
         weight = weight[:, None, None, None] * (~actual.isnan() & (count > 0))
         if self.weights is not None:
-            weight = weight * self.weights[rows].view(len(rows), 1, *leads.shape)
+            weight = weight * look_up(self.weights, rows).view(len(rows), 1, *leads.shape)
         if tokens > 1:
             weight = weight * (torch.arange(1, tokens + 1, device=step.device)[:, None] / tokens) ** 0.5
         unit = (deviation / self.units[series[:, None], target][..., None, None]).clamp_(max=100).float()

@@ -18,7 +18,7 @@ class State:
     def __init__(self, network: Network, device: torch.device, seed: int) -> None:
         self.network = network.to(device).train()
         # Validation and forecasts use a moving average of the weights, which is steadier than any one step's.
-        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self.average = copy.deepcopy(network).to(device).eval().requires_grad_(False)  # `to` packs an LSTM for cuDNN
         self.generator = torch.Generator(device).manual_seed(seed)
         self._lend(self.generator)
 
@@ -29,7 +29,7 @@ class State:
         self.counts = [torch.zeros((), device=device) for _ in self.weights]
         self.history = np.empty((0, len(HISTORY)))  # one row a step
 
-    def update(self, rate: float, decay: float, follow: float) -> None:
+    def update(self, rate: float | Tensor, decay: float, follow: float | Tensor) -> None:
         """One fused AdamW step, after which the average moves the share `follow` of the way to the weights.
 
         The functional form spares each process the second or so that `torch.optim.AdamW` spends on imports.
@@ -42,6 +42,7 @@ class State:
                 adamw(
                     *(weights, gradients, means, squares, [], counts),
                     fused=True,
+                    capturable=isinstance(rate, Tensor),
                     amsgrad=False,
                     maximize=False,
                     beta1=0.9,
@@ -50,7 +51,12 @@ class State:
                     lr=rate,
                     weight_decay=decay * matrices,
                 )
-            torch._foreach_lerp_(self.averaged, self.weights, follow)
+            if isinstance(follow, Tensor):  # which `lerp` would take one weight at a time
+                moves = torch._foreach_sub(self.weights, self.averaged)
+                torch._foreach_mul_(moves, follow)
+                torch._foreach_add_(self.averaged, moves)
+            else:
+                torch._foreach_lerp_(self.averaged, self.weights, follow)
         self.network.zero_grad()
 
     def keep_best(self) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from longcast.data.windows import VALUES_AT_ONCE
 from longcast.networks.base import DenseNetwork, Network
 from longcast.training.losses import step_loss
 from longcast.training.sampling import Examples, Sampler
@@ -43,7 +42,7 @@ class Validation:
     def _forecasts(self, network: Network) -> Iterator[tuple[Tensor, Examples]]:
         sampler = self.sampler
         leads = torch.arange(1, sampler.horizon + 1, device=sampler.windows.device)[None]
-        size = max(VALUES_AT_ONCE // sampler.shape.cost(sampler.windows.length, sampler.variables, sampler.horizon), 1)
+        size = sampler.windows.at_once(sampler.shape.cost(sampler.windows.length, sampler.variables, sampler.horizon))
         for picks in self.picks.split(size):
             examples = sampler.examples(picks, leads, sampler.ends)
             yield outputs(network, examples, leads), examples

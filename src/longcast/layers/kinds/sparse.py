@@ -47,9 +47,8 @@ class Sparse(Kind):
         mixed = (scores.softmax(-1) @ near_v).flatten(2, 3)[:, :, :tokens]
         if self.causal:
             return mixed
-        everywhere = torch.cat(
-            [within[:tokens], torch.arange(max(count - 1, 1) * BLOCK, max(tokens, BLOCK)).to(within)]
-        )
+        last = torch.arange(max(count - 1, 1) * BLOCK, max(tokens, BLOCK), device=q.device)
+        everywhere = torch.cat([within[:tokens], last])
         in_full = F.scaled_dot_product_attention(q[:, :, everywhere], k, v, -SUNK * padding.mT)
         return mixed.index_copy(2, everywhere, in_full.to(mixed.dtype))
 

@@ -1,0 +1,162 @@
+"""One update of the weights, which every worker takes together."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from longcast.errors import LongcastError
+from longcast.networks.base import Network
+from longcast.training.aids import Aids
+from longcast.training.devices import pick_device, reusing_memory, use_bf16
+from longcast.training.memory import windows_a_pass
+from longcast.training.progress import log
+from longcast.training.replay import Replay
+from longcast.training.sampling import Examples, Picks, Sampler
+from longcast.training.settings import Training
+from longcast.training.state import State
+from longcast.training.team import Team
+from longcast.training.validation import outputs, summed_loss
+
+PLAIN_STEPS, PLAIN_TEAM_STEPS = 2, 11  # before a step can be captured; DistributedDataParallel times its first ten
+
+
+def schedule(done: float, warmup: float) -> float:
+    """The share of the peak rate: a linear rise, then half a cosine down to nearly nothing."""
+    if done < warmup:
+        return done / warmup
+    return 0.01 + 0.99 * (1 + math.cos(math.pi * min((done - warmup) / (1 - warmup), 1))) / 2
+
+
+class Loss(nn.Module):
+    def __init__(self, network: Network, levels: tuple[float, ...], kind: str, bf16: bool) -> None:
+        super().__init__()
+        self.network, self.levels, self.kind, self.bf16 = network, levels, kind, bf16
+
+    def forward(self, examples: Examples, leads: Tensor) -> Tensor:
+        with torch.autocast(leads.device.type, torch.bfloat16, enabled=self.bf16):
+            raw = outputs(self.network, examples, leads)
+        return summed_loss(raw, examples, self.levels, self.kind)
+
+
+class Stepper:
+    def __init__(self, network: Network, sampler: Sampler, training: Training, team: Team | None) -> None:
+        """`training` must be complete."""
+        assert training.steps is not None and training.batch_size and training.learning_rate and training.loss
+        self.steps, self.rate = training.steps, training.learning_rate
+        self.sampler, self.training, self.team, self.device = sampler, training, team, sampler.windows.device
+        self.state = State(network, self.device, training.seed)
+        bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
+        self.loss: nn.Module = Loss(network, sampler.problem.levels, training.loss, bf16)
+        self.workers, self.rank = (team.size, team.rank) if team else (1, 0)
+        self.share = -(-training.batch_size * training.accumulate // self.workers)  # equal, so generators stay in step
+
+        most = windows_a_pass(self._one_window, self.state.weights, training.memory)
+        self.pass_size = min(most, -(-training.batch_size // self.workers))
+        if most * self.workers < training.batch_size:
+            log.info("To fit in memory, each step runs in passes of %d windows.", most)
+        self.replay: Replay | None = None
+        self.earlier: torch.cuda.Event | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the steps of a fit. A leader first sends its team all that they need to take them too."""
+        state, team, sampler, plain_loss = self.state, self.team, self.sampler, self.loss
+        if team and not team.rank:
+            team.check(self.device)
+            network, trained = deepcopy(state.average).cpu(), [weight.requires_grad for weight in state.weights]
+            training = self.training.replace(device=self.device.type)
+            team.told((network, trained, training, self.pass_size, state.arrays()))
+            team.told((sampler.train_ends.cpu().numpy(), sampler.problem, sampler.shape))
+            team.shared(sampler.windows.panel)
+        if self.device.type == "cuda" and sampler.windows.resident and not Aids.vary(self.training):
+            self.replay = Replay(state.generator, PLAIN_TEAM_STEPS if team else PLAIN_STEPS)
+        if team:
+            with self.replay.aside() if self.replay else nullcontext():
+                self.loss = self._parallel(team)
+        try:
+            with reusing_memory(), torch.cuda.device(self.device if self.device.type == "cuda" else -1):
+                yield
+        except LongcastError:  # raised between steps, where the others can still be told
+            self._dismiss()
+            raise
+        else:
+            self._dismiss()
+        finally:
+            self.replay, self.loss = None, plain_loss  # NCCL cannot shut down while a graph holds on to it
+
+    @classmethod
+    def assist(cls, team: Team) -> None:
+        """Take the steps of each fit that the leader starts, until it has no more."""
+        while job := team.told():
+            network, trained, training, pass_size, arrays = job
+            for weight, wanted in zip(network.parameters(), trained, strict=True):
+                weight.requires_grad_(wanted)
+            train_ends, problem, shape = team.told()
+            sampler = Sampler(team.shared(), train_ends, problem, shape, pick_device(training.device))
+            stepper = cls(network, sampler, training, team)
+            stepper.pass_size = pass_size
+            stepper.state.restore(arrays)
+            with stepper.running():
+                while (call := team.called())[0]:
+                    stepper.take(*call)
+
+    def take(self, step: int, done: float) -> tuple[Tensor, float]:
+        """The loss and the gradient's norm, as a tensor so that a GPU is not made to wait; and the rate."""
+        aids = Aids(self.sampler, self.training, step, done)
+        if self.team and not self.rank:
+            self.team.called(step, done)
+        rate = self.rate * schedule(done - 0.5 / self.steps, self.training.warmup)
+        follow = min(1, max(1 / (0.15 * step), 0.002))
+        update = partial(self._update, aids)
+        measures = self.replay(update, rate, follow) if self.replay else update(rate, follow)
+        if self.device.type == "cuda":  # at most one step ahead of the GPU, or the clock would mean nothing
+            earlier, self.earlier = self.earlier, torch.cuda.current_stream().record_event()
+            if earlier:
+                earlier.synchronize()
+        return measures, rate
+
+    def _dismiss(self) -> None:
+        if self.team and not self.rank:
+            self.team.called(0)
+
+    def _update(self, aids: Aids, rate: float | Tensor, follow: float | Tensor) -> Tensor:
+        state, first = self.state, self.rank * self.share
+        picks, leads = aids.sampler.draw(self.workers * self.share, state.generator)
+        parts = Picks(*(field[first : first + self.share] for field in picks)).split(self.pass_size)
+        sums = torch.zeros(2, device=self.device)
+        for part in parts:
+            examples = aids.examples(part, leads, state)
+            with nullcontext() if part is parts[-1] else getattr(self.loss, "no_sync", nullcontext)():
+                loss = self.loss(examples, leads)
+                loss.backward()
+            sums += torch.stack([loss.detach(), examples.weight.sum()])
+        if self.team:  # as the gradients have been averaged
+            torch.distributed.all_reduce(sums.div_(self.workers), group=self.team.group(self.device))
+        total = sums[1].clamp(min=1e-30)
+        torch._foreach_div_([weight.grad for weight in state.weights if weight.grad is not None], total)
+        norm = torch.nn.utils.clip_grad_norm_(state.weights, self.training.clip, foreach=True)
+        state.update(rate, self.training.weight_decay or 0.0, follow)
+        return torch.stack([sums[0] / total, norm])
+
+    def _one_window(self) -> Tensor:
+        """Its loss. The generator is left as it was."""
+        sampler, generator = self.sampler, self.state.generator
+        before = generator.get_state()
+        picks, leads = sampler.draw(1, generator)
+        loss = self.loss(sampler.examples(picks, leads, sampler.train_ends, generator), leads)
+        generator.set_state(before)
+        return loss
+
+    def _parallel(self, team: Team) -> nn.Module:
+        """Weights that this data gives no part to are frozen, or the workers would wait for their gradients."""
+        self._one_window().backward()
+        for weight in self.state.weights:
+            weight.requires_grad_(weight.grad is not None)
+        self.loss.zero_grad()
+        group = team.group(self.device)
+        return nn.parallel.DistributedDataParallel(self.loss, process_group=group, broadcast_buffers=False)
