@@ -51,9 +51,9 @@ class Task:
         steps = self.grid[self.grid > cutoff][: self.horizon]
         return self.table.loc[self.table.time.isin(steps), ["id", "time", *self.known]]
 
-    def fit(self, model, **training):
+    def forecaster(self, model, **training):
         roles = {"known": self.known, "observed": self.observed, "static": self.static}
-        forecaster = lc.Forecaster(
+        return lc.Forecaster(
             model,
             horizon=self.horizon,
             target="y",
@@ -62,7 +62,9 @@ class Task:
             quantiles=LEVELS,
             training=lc.Training(**training),
         )
-        return forecaster.fit(self.history(self.cutoffs[0]))
+
+    def fit(self, model, **training):
+        return self.forecaster(model, **training).fit(self.history(self.cutoffs[0]))
 
     def predict(self, forecaster, history, future):
         return forecaster.predict(history, future if self.known else None).to_pandas()

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from longcast.cluster import on_ray as on_ray
     from longcast.errors import LongcastError as LongcastError
     from longcast.errors import LongcastWarning as LongcastWarning
     from longcast.evaluation.backtest import Backtest as Backtest
@@ -67,6 +68,7 @@ _HOMES = {
     "example": "examples",
     "inspect": "inspection",
     "load": "forecaster",
+    "on_ray": "cluster",
     "on_workers": "workers",
     "read": "tables",
 }

@@ -1,13 +1,13 @@
 """A forecast: quantiles that know their series, cutoffs and times, and can become a table or a picture."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from longcast import tables
+from longcast import scratch, tables
 from longcast.data.panel import Origins, Panel
 from longcast.errors import LongcastError
 from longcast.files import PathLike
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
     from longcast.report.charts import Chart
 
-MOST_DRAWN_WINDOWS = 60
+MOST_DRAWN_WINDOWS, ROWS_AT_ONCE = 60, 2**19
+Join = Callable[[Sequence[np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +46,29 @@ class Forecast:
 
     def write(self, path: PathLike | None) -> None:
         """Write the table as CSV, TSV, Parquet, xlsx or JSON, by the extension. None is standard output."""
-        tables.write(self.to_pandas(), path)
+        series = self.origins.series  # whole series at a time, since a series' rows go by target first
+        size = max(ROWS_AT_ONCE // (self.values.shape[1] * len(self.targets)), 1)
+        parts = np.split(np.arange(len(series)), np.unique(np.searchsorted(series, series[::size]))[1:])
+        tables.write_parts(map(self._table, parts), path)
+
+    def merged(self, others: Sequence[Self]) -> Self:
+        """With the forecasts of others, from further origins in the same panel."""
+        parts = [*others, self]
+        series, step = map(np.concatenate, zip(*(part.origins for part in parts), strict=True))
+        order = np.lexsort((step, series))
+        places = np.split(np.argsort(order), np.cumsum([len(part.values) for part in others]))
+
+        def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+            whole = scratch.empty((len(order), *arrays[0].shape[1:]))
+            for place, array in zip(places, arrays, strict=True):
+                whole[place] = array
+            return whole
+
+        return replace(self, origins=Origins(series[order], step[order]), **self._joined(parts, joined))
+
+    def _joined(self, parts: Sequence[Self], joined: Join) -> dict[str, Any]:
+        """The fields that hold something for each origin."""
+        return {"values": joined([part.values for part in parts])}
 
     def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
         """Draw the `series` largest series with their bands and `history` steps of the past, and save to `path`."""

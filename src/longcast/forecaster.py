@@ -1,7 +1,7 @@
 """The front door."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -12,17 +12,17 @@ import pandas as pd
 from longcast import storage
 from longcast.data.aggregate import Aggregate
 from longcast.data.bounds import LowerBound
-from longcast.data.future import forecast_panel, steps_wanted
+from longcast.data.future import forecast_panel
 from longcast.data.panel import spread_out
 from longcast.data.problem import Centre
 from longcast.data.roles import Roles
-from longcast.data.schema import Schema
 from longcast.data.source import Layout, Source
 from longcast.data.split import Validation, split_targets
+from longcast.engine import ENGINE, Ahead, Engine
 from longcast.errors import LongcastError, LongcastWarning, needing
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Plan, folds
-from longcast.explain.explanation import Explanation, write_report
+from longcast.explain.explanation import Explanation
 from longcast.export.graph import onnx_inputs
 from longcast.files import PathLike
 from longcast.fitted import Fitted
@@ -31,6 +31,7 @@ from longcast.online import tuning
 from longcast.online.stream import Stream, Watch
 from longcast.request import Request
 from longcast.selection.models import model_config
+from longcast.selection.search import Search
 from longcast.settings import ModelConfig
 from longcast.tables import Reading, Table
 from longcast.training.diagnosis import Finding
@@ -64,6 +65,8 @@ class Forecaster:
         timezone, dayfirst, decimal, missing: how to read times and numbers, as for `read`.
         training: how to train, for the models that do.
     """
+
+    _trials: pd.DataFrame | None = None
 
     def __init__(
         self,
@@ -109,18 +112,18 @@ class Forecaster:
             training=training or Training(),
         )
         self._request.check_roles(self._model)
+        self._stated = self._model, self._request
         self._result: Fitted | None = None
 
     def fit(self, table: Table) -> Self:
         """Learn from the table, afresh. The end of each series is held out for validation."""
-        self._fit(Source(table, self._request.layout))
+        self._fit(ENGINE.get()(table, self._request.layout))
         return self
 
     def forecast(self, table: Table, future: Table | None = None) -> Forecast:
         """`fit` and then `predict`, with what `predict` needs checked before any time is spent on training."""
-        source = Source(table, self._request.layout)
-        self._fit(source, check=lambda schema: forecast_panel(schema, source, future, 1, self.horizon, self.horizon))
-        return self._predict(source, future, self.horizon)
+        self._fit(engine := ENGINE.get()(table, self._request.layout), Ahead(future))
+        return engine.predict(self._fitted, future, self.horizon)
 
     def predict(self, table: Table, future: Table | None = None, *, horizon: int | None = None) -> Forecast:
         """Forecast from the end of each series in `table`, whether or not training saw it.
@@ -128,7 +131,9 @@ class Forecaster:
         With `future`, which holds the known inputs, the origin is each series' last row. Without it, the origin is
         the last row that has a target, and the rows after that supply the known inputs.
         """
-        return self._predict(Source(table, self._fitted.schema.layout), future, self._plan(horizon).horizon)
+        return ENGINE.get()(table, self._fitted.schema.layout).predict(
+            self._fitted, future, self._plan(horizon).horizon
+        )
 
     def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
@@ -155,21 +160,42 @@ class Forecaster:
         and `refit=True` fits a copy afresh at every cutoff.
         """
         plan = self._plan(horizon, windows=windows, stride=stride, refit=refit, in_sample=in_sample)
-        source = Source(table, self._result.schema.layout if self._result else self._request.layout)
+        engine = ENGINE.get()(table, self._result.schema.layout if self._result else self._request.layout)
         request = self._request.replace(training=self._request.training.replace(checkpoint=None))
-        ends, result = source.target_spans()[1].max(axis=0), None
-        for fitted, origins in folds(source, plan, self._result, partial(Fitted.on, source, self._model, request)):
-            panel = fitted.schema.panel(source, np.zeros_like(ends), ends)
-            fitted.schema.warn_of_unseen(panel)
-            fold = Backtest.of(fitted, panel, origins, plan.horizon)
-            result = fold.after(result) if result else fold
-        assert result, "there is always a fold"
-        return replace(result, refitted=fitted is not self._result, reporter=partial(write_report, fitted, source))
+        results = []
+        for fitted, backs in folds(engine.extent, plan, self._result, partial(engine.fit, self._model, request)):
+            results.append(engine.backtest(fitted, plan, backs))
+        last = replace(results.pop(), refitted=fitted is not self._result)
+        return last.merged(results) if results else last
 
     def explain(self, table: Table, future: Table | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""
-        source = Source(table, self._fitted.schema.layout)
-        return Explanation(self._fitted, source, self._predict(source, future, self.horizon))
+        engine = Engine(table, self._fitted.schema.layout)
+        return Explanation(self._fitted, engine.source, engine.predict(self._fitted, future, self.horizon))
+
+    def tune(
+        self,
+        table: Table,
+        *,
+        trials: int = 30,
+        time_limit: float | None = None,
+        folds: int = 3,
+        study: PathLike | None = None,
+        out: PathLike | None = None,
+    ) -> Self:
+        """Search for better settings than the defaults by rolling validation, and fit with the best.
+
+        Settings that were stated stay as they are. The search ends after `trials`, or in time to finish within
+        `time_limit` seconds. `study` is a file to resume it from, and `out` a TOML file for `--config`.
+        """
+        search = Search(trials=trials, time_limit=time_limit, folds=folds, study=study, out=out)
+        with needing("tune", "Tuning"):
+            from longcast.tuning import tuned
+
+        engine = Engine(table, self._request.layout)
+        self._result, self._trials = tuned(engine, *self._stated, search)
+        self._model, self._request = self._result.model, self._result.request
+        return self
 
     def stream(self, history: Table, *, adapt: bool = False, threshold: float = 1.5) -> Stream:
         """Start from this history, and take further rows as they come.
@@ -257,8 +283,15 @@ class Forecaster:
 
     @property
     def choice(self) -> str:
-        """For `auto`: what it tried, what it chose and why."""
+        """For `auto`, or after `tune`: what it tried, what it chose and why."""
         return self._fitted.outcome.choice
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """What `tune` tried, best first: `trial`, `state`, `loss` over that of the defaults, and the settings."""
+        if self._trials is None:
+            raise LongcastError("This forecaster has tried no settings. Call tune(table) first.")
+        return self._trials
 
     def __repr__(self) -> str:
         return f"Forecaster({self.config!r}, horizon={self.horizon}, {'fitted' if self._result else 'not fitted'})"
@@ -272,21 +305,15 @@ class Forecaster:
     def _plan(self, horizon: int | None, **others: Any) -> Plan:
         return Plan(horizon=self.horizon if horizon is None else horizon, **others)
 
-    def _fit(self, source: Source, check: Callable[[Schema], object] | None = None) -> None:
-        self._result = Fitted.on(source, self._model, self._request, check=check)
+    def _fit(self, engine: Engine, ahead: Ahead | None = None) -> None:
+        self._result = engine.fit(self._model, self._request, ahead=ahead)
         for finding in self.findings:
             warnings.warn(finding.message, LongcastWarning, stacklevel=3)
-
-    def _predict(self, source: Source, future: Table | None, horizon: int) -> Forecast:
-        fitted = self._fitted
-        panel = forecast_panel(fitted.schema, source, future, self.lookback, horizon, fitted.predictor.reach(horizon))
-        fitted.schema.warn_of_unseen(panel)
-        forecast = fitted.forecast(panel, panel.last_origins, horizon)
-        return replace(forecast, wanted=steps_wanted(panel, horizon), reporter=partial(write_report, fitted, source))
 
 
 def load(path: PathLike, *, device: str = "auto") -> Forecaster:
     """Open a forecaster that `Forecaster.save` wrote."""
     forecaster, fitted = Forecaster.__new__(Forecaster), storage.load(path, device)
     forecaster._model, forecaster._request, forecaster._result = fitted.model, fitted.request, fitted
+    forecaster._stated = fitted.model, fitted.request
     return forecaster

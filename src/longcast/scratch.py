@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     if (size := math.prod(shape) * np.dtype(dtype).itemsize) <= MAPPED_BYTES:
         return np.empty(shape, dtype)
     with nameless_file() as file:
+        if size > (free := shutil.disk_usage(tempfile.gettempdir()).free):
+            raise OSError(f"{size / 1e9:,.1f} GB are needed and {free / 1e9:,.1f} GB are free")
         # With the room reserved, a full disk is an error now and not a crash at some later write.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)

@@ -1,6 +1,6 @@
 """What a saved forecaster holds. docs/saving.md describes the format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
@@ -28,7 +28,8 @@ def save(path: PathLike, fitted: Fitted) -> None:
 
 def load(path: PathLike, device: str) -> Fitted:
     pick_device(device)
-    return unpacked(*read_archive(path, "model"), path, device)
+    fitted = unpacked(*read_archive(path, "model"), path, device)
+    return replace(fitted, request=fitted.request.replace(training=fitted.request.training.replace(device=device)))
 
 
 def packed(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:

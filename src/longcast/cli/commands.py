@@ -16,6 +16,8 @@ from longcast.files import check_writable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from longcast.tables import Table
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 log = logging.getLogger("longcast")
 
@@ -40,17 +42,17 @@ def longcast(
 
 
 @app.command()
-@with_flags(*FITTING, "Model", "Future", "Pictures", "Output", "Training", "Device", "Reading")
+@with_flags(*FITTING, "Model", "Future", "Pictures", "Output", "Training", "Device", "Cluster", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
     _check_destinations(settings, table)
     history, future = _read(table, settings), _read_future(settings)
     result = _forecasters(settings)[0].forecast(history, future)
-    _deliver(result, result.to_pandas(), settings)
+    _deliver(result, settings)
 
 
 @app.command()
-@with_flags(*FITTING, "Model", "Output", "Training", "Device", "Reading")
+@with_flags(*FITTING, "Model", "Output", "Training", "Device", "Cluster", "Reading")
 def fit(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and save it to --out."""
     _check_saving(settings, "model.longcast", table)
@@ -60,16 +62,16 @@ def fit(table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
-@with_flags("Horizon", "Future", "Pictures", "Output", "Device", "Reading")
+@with_flags("Horizon", "Future", "Pictures", "Output", "Device", "Cluster", "Reading")
 def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
     forecaster, history, future = _open(model, table, settings)
     result = forecaster.predict(history, future, horizon=settings.get("horizon"))
-    _deliver(result, result.to_pandas(), settings)
+    _deliver(result, settings)
 
 
 @app.command()
-@with_flags(*FITTING, "Backtest", "Pictures", "Output", "Training", "Device", "Reading")
+@with_flags(*FITTING, "Backtest", "Pictures", "Output", "Training", "Device", "Cluster", "Reading")
 def backtest(table: TablePath, settings: Flags) -> None:
     """Score models on the end of a table, beside seasonal naive. A picture or report shows the best of them."""
     from longcast.cli.views import backtest_table, summary
@@ -79,7 +81,7 @@ def backtest(table: TablePath, settings: Flags) -> None:
     history, plan = _read(table, settings), {n: settings[n] for n in ("windows", "stride", "refit") if n in settings}
     results = [forecaster.backtest(history, **plan) for forecaster in _forecasters(settings, several=True)]
     log.info(summary(results))
-    _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), backtest_table(results, view), settings)
+    _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), settings, backtest_table(results, view))
 
 
 @app.command()
@@ -89,7 +91,24 @@ def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
     part = _shown(settings, PARTS)
     forecaster, history, future = _open(model, table, settings)
     result = forecaster.explain(history, future)
-    _deliver(result, getattr(result, part), settings)
+    _deliver(result, settings, getattr(result, part))
+
+
+@app.command()
+@with_flags(*FITTING, "Search", "Training", "Device", "Reading")
+def tune(table: TablePath, settings: Flags) -> None:
+    """Search for a model's best settings, and write them as a file for --config."""
+    if Path(settings.get("out", "-.toml")).suffix.lower() != ".toml":
+        raise LongcastError("--out is for the settings, such as --out best.toml. For the model, give --save.")
+    if "save" in settings:
+        check_writable(settings["save"])
+    _refuse_overwriting(settings, table)
+    search: Flags = {name: settings[name] for name in ("trials", "folds", "study") if name in settings}
+    search["time_limit"] = settings["training"].pop("time_limit", None)
+    forecaster = _forecasters(settings)[0].tune(_read(table, settings), out=settings.get("out", "-"), **search)
+    if "save" in settings:
+        forecaster.save(settings["save"])
+        log.info("Saved the model to %s.", settings["save"])
 
 
 @app.command()
@@ -153,22 +172,27 @@ def _forecasters(settings: Flags, *, several: bool = False) -> list["lc.Forecast
     return [lc.Forecaster(model, **shared, training=training) for model in models(settings, several=several)]
 
 
-def _open(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "pd.DataFrame", "pd.DataFrame | None"]:
+def _open(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "Table", "Table | None"]:
     _check_destinations(settings, table, model)
     return _loaded(model, table, settings)
 
 
-def _loaded(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "pd.DataFrame", "pd.DataFrame | None"]:
+def _loaded(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", "Table", "Table | None"]:
     forecaster = lc.load(model, device=settings["training"].get("device", "auto"))
-    settings = dict(forecaster.reading) | settings
+    # Workers read as the model does, so a table that is to be read otherwise cannot be left to them.
+    settings = dict(forecaster.reading) | settings | {"read_here": take(settings, "Reading")}
     return forecaster, _read(table, settings), _read_future(settings)
 
 
-def _read(path: Any, settings: Flags) -> "pd.DataFrame":
+def _read(path: Any, settings: Flags) -> "Table":
+    from longcast.tables.parquet import is_parquet
+
+    if "ray" in settings and not settings.get("read_here") and is_parquet(Path(path).expanduser()):
+        return path  # for the workers to read
     return lc.read(path, **take(settings, "Reading"))
 
 
-def _read_future(settings: Flags) -> "pd.DataFrame | None":
+def _read_future(settings: Flags) -> "Table | None":
     return _read(settings["future"], settings | {"sheet": None}) if "future" in settings else None
 
 
@@ -196,18 +220,21 @@ def _check_destinations(settings: Flags, *inputs: str | Path) -> None:
 
 def _refuse_overwriting(settings: Flags, *inputs: str | Path) -> None:
     named = (*inputs, settings.get("future"), settings.get("config"), settings["training"].get("checkpoint"))
-    sources = [Path(path).expanduser().resolve() for path in named if path]
-    for flag in set(DESTINATIONS) & set(settings):
+    sources = [Path(path).expanduser().resolve() for path in (*named, settings.get("study")) if path]
+    for flag in {*DESTINATIONS, "save"} & set(settings):
         path = Path(settings[flag]).expanduser().resolve()
         for source in sources:
             if path.is_relative_to(source) or (path.exists() and source.exists() and path.samefile(source)):
                 raise LongcastError(f"--{flag} {settings[flag]} would overwrite an input. Choose another name.")
 
 
-def _deliver(result: "lc.Forecast | lc.Explanation", table: "pd.DataFrame", settings: Flags) -> None:
+def _deliver(result: "lc.Forecast | lc.Explanation", settings: Flags, table: "pd.DataFrame | None" = None) -> None:
     from longcast.tables import write
 
-    write(table, settings.get("out"))
+    if isinstance(result, lc.Forecast) and table is None:
+        result.write(settings.get("out"))
+    else:
+        write(table, settings.get("out"))
     for verb in {"plot", "report"} & set(settings):
         getattr(result, verb)(settings[verb])
     if written := [str(settings[flag]) for flag in DESTINATIONS if flag in settings]:

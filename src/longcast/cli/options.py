@@ -4,11 +4,13 @@ import inspect
 import logging
 import tomllib
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import longcast as lc
 from longcast.errors import LongcastError, suggestion
 
 Flags = dict[str, Any]
@@ -63,7 +65,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Training": {
         "steps": (int, "Run exactly this many training steps."),
         "batch_size": (int, "Windows in each step."),
-        "time_limit": (float, "Stop training after this many seconds."),
+        "time_limit": (float, "Stop training, or all of tune, after this many seconds."),
         "loss": (str, "quantile, mse or mae."),
         "learning_rate": (float, "The peak learning rate."),
         "validation": (str, "How many steps to hold out, or the date that they start on."),
@@ -72,6 +74,18 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "seed": (int, "The random seed; 0 by default."),
     },
     "Device": {"device": (str, "auto, cpu, cuda or cuda:1.")},
+    "Cluster": {
+        "ray": (str, "Run on Ray: local, auto, or a cluster's host:port."),
+        "workers": (int, "How many of Ray's workers train; one for each GPU by default."),
+    },
+    "Search": {
+        "model": (str, f"{MODELS}."),
+        "trials": (int, "How many settings to try; 30 by default."),
+        "folds": (int, "How many stretches at the table's end score each; 3 by default."),
+        "study": (Path, "Save the search here, and resume from here if the file exists."),
+        "save": (Path, "Save the model, fitted with the best settings, to this file."),
+        "out": (Path, "The .toml file for the best settings; standard output if left out."),
+    },
     "Reading": {
         "sheet": (str, "The workbook's sheet."),
         "encoding": (str, "The file's encoding, such as gbk or cp1252."),
@@ -126,7 +140,13 @@ def with_flags(*groups: str) -> Callable[[Command], Command]:
         ]
 
         def run(**given: Any) -> None:
-            command(*[given.pop(argument.name) for argument in arguments], _settings(given))
+            values, settings = [given.pop(argument.name) for argument in arguments], _settings(given)
+            if "Cluster" not in groups:
+                settings.pop("ray", None)
+            elif "workers" in settings and "ray" not in settings:
+                raise LongcastError("--workers counts Ray's workers. Add --ray local, or leave it out.")
+            with lc.on_ray(settings["ray"], workers=settings.get("workers")) if "ray" in settings else nullcontext():
+                command(*values, settings)
 
         run.__name__, run.__doc__ = command.__name__, command.__doc__
         run.__signature__ = inspect.Signature([*arguments, *flags])  # type: ignore[attr-defined]

@@ -32,8 +32,9 @@ def phases(grid: Grid, ticks: np.ndarray, cycles: tuple[Cycle, ...]) -> np.ndarr
     clock = grid.clock_at(ticks)
     for column, cycle in enumerate(cycles):
         if cycle in ("month", "year"):
-            start = clock.view("M8[us]").astype("M8[M]" if cycle == "month" else "M8[Y]")
-            begin, end = (edge.astype("M8[us]").view(np.int64) for edge in (start, start + 1))
+            unit: Literal["M", "Y"] = "M" if cycle == "month" else "Y"
+            start = clock.view("M8[us]").astype(f"M8[{unit}]")
+            begin, end = (edge.astype("M8[us]").view(np.int64) for edge in (start, start + np.timedelta64(1, unit)))
             out[:, column] = (clock - begin) / (end - begin)
         else:
             out[:, column] = (clock - MONDAY) % int(LENGTHS[cycle]) / LENGTHS[cycle]

@@ -97,8 +97,8 @@ class Grid(Settings):
             )
         if self.clock == "months":
             month, time_of_day = np.divmod(ticks, DAY)
-            first, following = (m.view("M8[M]").astype("M8[D]") for m in (month, month + 1))
-            date = np.minimum(first + (self.day - 1), following - 1)
+            first, following = (m.view("M8[M]").astype("M8[D]").view(np.int64) for m in (month, month + 1))
+            date = np.minimum(first + (self.day - 1), following - 1).view("M8[D]")
             if self.business:
                 date = np.busday_offset(date, 0, roll="modifiedfollowing")
             return date.view(np.int64) * DAY + time_of_day

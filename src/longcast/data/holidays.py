@@ -43,8 +43,8 @@ def holiday_features(country: str, grid: Grid, ticks: np.ndarray) -> tuple[np.nd
     day = grid.clock_at(ticks) // DAY
     end = day + 1
     if grid.clock == "months":
-        month = day.view("M8[D]").astype("M8[M]") - (grid.day > 15) * (grid.stride // DAY - 1)
-        day, end = ((month + ahead).astype("M8[D]").view(np.int64) for ahead in (0, grid.stride // DAY))
+        month = day.view("M8[D]").astype("M8[M]").view(np.int64) - (grid.day > 15) * (grid.stride // DAY - 1)
+        day, end = ((month + ahead).view("M8[M]").astype("M8[D]").view(np.int64) for ahead in (0, grid.stride // DAY))
     elif grid.duration > DAY:
         end = day + int(grid.duration // DAY)
     first, last = np.array([day.min(), end.max()], "M8[D]").astype("M8[Y]").view(np.int64) + 1970

@@ -52,11 +52,10 @@ class Timeline:
         return pd.DataFrame(self.columns(series, steps))
 
     def labels(self) -> pd.Index:
-        """One text for each series, equal wherever its ids are, whatever type they were stored as."""
-        return pd.Index([joined(ids) for ids in self.keys.to_numpy(object)], dtype=object)
+        return labels(self.keys)
 
     def hashes(self) -> np.ndarray:
-        return pd.util.hash_array(self.labels().to_numpy())
+        return hashes(self.keys)
 
     def starting_at(self, steps: np.ndarray) -> Self:
         return replace(self, first=self.first + steps * self.grid.stride)
@@ -120,6 +119,15 @@ def label(value: object) -> str:
 
 def joined(ids: Iterable[object]) -> str:
     return "\x1f".join(map(label, ids))
+
+
+def labels(keys: pd.DataFrame) -> pd.Index:
+    """One text for each series, equal wherever its ids are, whatever type they were stored as."""
+    return pd.Index([joined(ids) for ids in keys.to_numpy(object)], dtype=object)
+
+
+def hashes(keys: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_array(labels(keys).to_numpy())
 
 
 def series_label(ids: object) -> str:

@@ -1,5 +1,6 @@
 """Forecasts from origins in the past, beside what then happened."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,7 @@ from longcast.errors import LongcastError
 from longcast.evaluation.metrics import TURN_SIZE, TURN_WITHIN, Truth, points, scores, turns
 from longcast.files import PathLike
 from longcast.fitted import Fitted
-from longcast.forecast import Forecast
+from longcast.forecast import Forecast, Join
 from longcast.predictors.naive import NaivePredictor, SeasonalNaive
 
 if TYPE_CHECKING:
@@ -28,8 +29,8 @@ class Backtest(Forecast):
     """A forecast whose table also has `actual`. With `baseline=True`, a method scores seasonal naive instead."""
 
     model: str
-    seasonal_naive: Forecast
-    season: int
+    naive_values: np.ndarray
+    truth: Truth
     refitted: bool = False  # whether fresh fits on the data before the cutoffs made the forecasts
 
     @classmethod
@@ -37,23 +38,12 @@ class Backtest(Forecast):
         naive = NaivePredictor(SeasonalNaive(), fitted.problem.reaching(SeasonalNaive()))
         baseline = replace(fitted, predictor=naive).forecast(panel, origins, horizon)
         forecast = fitted.forecast(panel, origins, horizon)
-        return cls(**vars(forecast), model=fitted.model.name, seasonal_naive=baseline, season=naive.shape.block)
+        truth = Truth.of(panel, origins, horizon, naive.shape.block)
+        return cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)
 
-    def after(self, earlier: Self) -> Self:
-        """This backtest, with the forecasts of another from earlier origins in the same table."""
-        series, step = map(np.concatenate, zip(earlier.origins, self.origins, strict=True))
-        order = np.lexsort((step, series))
-
-        def joined(old: Forecast, new: Forecast) -> dict[str, Any]:
-            values = np.concatenate([old.values, new.values])
-            return {"origins": Origins(series[order], step[order]), "values": values[order]}
-
-        baseline = replace(self.seasonal_naive, **joined(earlier.seasonal_naive, self.seasonal_naive))
-        return replace(self, **joined(earlier, self), seasonal_naive=baseline)
-
-    @cached_property
-    def truth(self) -> Truth:
-        return Truth.of(self.panel, self.origins, self.values.shape[1], self.season)
+    @property
+    def seasonal_naive(self) -> Forecast:
+        return Forecast(self.panel, self.origins, self.naive_values, self.targets, self.levels, self.quantiles)
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -125,6 +115,13 @@ class Backtest(Forecast):
     @cached_property
     def _baseline_sums(self) -> tuple[Sums, Sums]:
         return _summed(self.truth, self.seasonal_naive)
+
+    def _joined(self, parts: Sequence[Self], joined: Join) -> dict[str, Any]:
+        truth = Truth(*map(joined, zip(*(part.truth for part in parts), strict=True)))
+        return super()._joined(parts, joined) | {
+            "naive_values": joined([p.naive_values for p in parts]),
+            "truth": truth,
+        }
 
     def _extra_columns(self) -> dict[str, np.ndarray]:
         return {"actual": self.truth.actual}

@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from longcast.data.panel import Origins, spread_out
 from longcast.data.problem import Horizon
-from longcast.data.source import Source
+from longcast.data.rows import Timeline
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.fitted import Fitted
 from longcast.settings import Settings
@@ -25,46 +25,67 @@ class Plan(Settings):
     refit: bool = False
     in_sample: bool = False
 
+    @property
+    def gap(self) -> int:
+        """Between cutoffs."""
+        return self.stride or self.horizon
 
-class Fold(NamedTuple):
-    fitted: Fitted
-    origins: Origins
+
+class Extent(NamedTuple):
+    """Where each series has all its targets."""
+
+    timeline: Timeline
+    starts: np.ndarray
+    ends: np.ndarray
+
+    def origins(self, plan: Plan, backs: range) -> Origins:
+        """Of the windows that lie so many before each series' last."""
+        counts = np.clip(self._counts(plan) - backs.start, 0, len(backs))
+        series, place = spread_out(counts)
+        return Origins(series, self.stops(plan, 0)[series] - 1 - (backs.start + counts[series] - 1 - place) * plan.gap)
+
+    def stops(self, plan: Plan, back: int) -> np.ndarray:
+        """`[series]`: the steps before that window."""
+        return self.ends - plan.horizon - back * plan.gap
+
+    def check(self, plan: Plan) -> None:
+        counts = self._counts(plan)
+        if counts.max() < plan.windows:
+            needed = plan.horizon + (plan.windows - 1) * plan.gap + 1
+            raise LongcastError(
+                f"{plan.windows:,} windows of {plan.horizon} steps, {plan.gap} apart, need {needed:,} steps, and the "
+                f"longest series has {max((self.ends - self.starts).max(), 0):,}. Ask for fewer windows or a shorter "
+                "stride."
+            )
+        if (short := counts == 0).any():
+            warnings.warn(
+                f"{short.sum():,} series, such as {self.timeline.name(int(short.argmax()))}, have no more than "
+                f"{plan.horizon} steps and so are not in the backtest.",
+                LongcastWarning,
+                stacklevel=5,
+            )
+
+    def _counts(self, plan: Plan) -> np.ndarray:
+        return np.clip((self.ends - 1 - plan.horizon - self.starts) // plan.gap + 1, 0, plan.windows)
 
 
-def folds(source: Source, plan: Plan, fitted: Fitted | None, fit: Callable[[np.ndarray], Fitted]) -> Iterator[Fold]:
-    """Oldest first. `fit` makes a model from so many steps of each series; `fitted` serves instead where it may."""
+def folds(
+    extent: Extent, plan: Plan, fitted: Fitted | None, fit: Callable[[np.ndarray], Fitted]
+) -> Iterator[tuple[Fitted, range]]:
+    """Each fit with the windows that it may forecast, oldest first.
+
+    `fit` makes a model from so many steps of each series; `fitted` serves instead where it may.
+    """
     if plan.refit and plan.in_sample:
         raise LongcastError("refit and in_sample contradict each other. Leave one of them out.")
-    starts, ends = (span.max(axis=0) for span in source.target_spans())
-    stride = plan.stride or plan.horizon
-    counts = np.clip((ends - 1 - plan.horizon - starts) // stride + 1, 0, plan.windows)
-    _check_lengths(source, plan, stride, counts, ends - starts)
-    series, place = spread_out(counts)
-    later = counts[series] - 1 - place  # how many windows follow each
-    origins = Origins(series, ends[series] - 1 - plan.horizon - later * stride)
-
+    extent.check(plan)
+    every = range(plan.windows)
     if plan.refit:
-        for back in reversed(range(plan.windows)):
+        for back in reversed(every):
             log.info("Fitting on the data before cutoff %d of %d.", plan.windows - back, plan.windows)
-            yield Fold(fit(ends - plan.horizon - back * stride), origins.take(later == back))
-    elif fitted is None or (not plan.in_sample and fitted.has_read(source.rows.timeline, origins).any()):
+            yield fit(extent.stops(plan, back)), range(back, back + 1)
+    elif fitted is None or (not plan.in_sample and fitted.has_read(extent.timeline, extent.origins(plan, every)).any()):
         log.info("Fitting on the data before the first cutoff, so that the scores are honest.")
-        yield Fold(fit(ends - plan.horizon - (plan.windows - 1) * stride), origins)
+        yield fit(extent.stops(plan, every[-1])), every
     else:
-        yield Fold(fitted, origins)
-
-
-def _check_lengths(source: Source, plan: Plan, stride: int, counts: np.ndarray, lengths: np.ndarray) -> None:
-    if counts.max() < plan.windows:
-        needed = plan.horizon + (plan.windows - 1) * stride + 1
-        raise LongcastError(
-            f"{plan.windows:,} windows of {plan.horizon} steps, {stride} apart, need {needed:,} steps, and the "
-            f"longest series has {max(lengths.max(), 0):,}. Ask for fewer windows or a shorter stride."
-        )
-    if (short := counts == 0).any():
-        warnings.warn(
-            f"{short.sum():,} series, such as {source.rows.timeline.name(int(short.argmax()))}, have no more than "
-            f"{plan.horizon} steps and so are not in the backtest.",
-            LongcastWarning,
-            stacklevel=4,
-        )
+        yield fitted, every

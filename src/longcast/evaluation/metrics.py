@@ -6,8 +6,7 @@ Axes: O origins, H steps ahead, N targets.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,8 +19,7 @@ Points = Iterator[tuple[str, np.ndarray]]  # named [O, H, N] arrays, one at a ti
 TURN_SIZE, TURN_WITHIN = 2.0, 1  # in mean changes from step to step; in steps
 
 
-@dataclass(frozen=True)
-class Truth:
+class Truth(NamedTuple):
     """What happened, and what the history up to each origin offers to measure errors by."""
 
     actual: np.ndarray  # [O, H, N] NaN where there is none

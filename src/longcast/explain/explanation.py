@@ -164,7 +164,3 @@ class Explanation:
     def _recent(self) -> tuple[Panel, Origins]:
         recent = sample_origins(self.history, self.fitted.problem.horizon, WINDOWS, RECENT_SHARE)
         return (self.history, recent) if len(recent.series) else (self.forecast.panel, self.origins)
-
-
-def write_report(fitted: Fitted, source: Source, result: Forecast, path: PathLike) -> None:
-    Explanation(fitted, source, result).report(path)

@@ -80,7 +80,11 @@ class Distilling(nn.Module):
         self.convolve, self.norm = nn.Conv2d(width, width, (3, 1), padding=(1, 0)), nn.LayerNorm(width)
 
     def forward(self, x: Tensor, places: Places) -> tuple[Tensor, Places]:
-        x = self.convolve(x[:, :, None].permute(0, 3, 1, 2))[..., 0].mT  # as an image with its channels last
+        if x.is_cpu:
+            x = self.convolve(x[:, :, None].permute(0, 3, 1, 2))[..., 0].mT  # as an image with its channels last
+        else:  # cuDNN's gradient differs from run to run, and a product's does not
+            threes = F.pad(x, (0, 0, 1, 1)).unfold(1, 3, 1).flatten(2)
+            x = F.linear(threes, self.convolve.weight.flatten(1), self.convolve.bias)
         image, odd = F.elu(self.norm(x))[:, :, None].permute(0, 3, 1, 2), x.shape[1] % 2
         pooled = F.max_pool2d(image, (3, 1), (2, 1), (odd, 0), ceil_mode=True)  # the newest token is a centre
         return pooled[..., 0].mT, places.take(slice(1 - odd, None, 2))

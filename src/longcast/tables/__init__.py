@@ -5,7 +5,7 @@ from longcast.tables.numbers import parse_numbers
 from longcast.tables.reader import read
 from longcast.tables.reading import Reading
 from longcast.tables.times import parse_times, time_columns
-from longcast.tables.writer import check_output, records, write
+from longcast.tables.writer import check_output, records, write, write_parts
 
 __all__ = [
     "Reading",
@@ -20,4 +20,5 @@ __all__ = [
     "records",
     "time_columns",
     "write",
+    "write_parts",
 ]

@@ -4,6 +4,7 @@ from longcast.errors import LongcastError
 
 COLUMNS = 50_000
 CELLS = 1_000_000_000
+MAPPED_CELLS = 1_000_000_000_000  # of Parquet files, which are kept on disk
 SHEET_CELLS = 50_000_000  # the rectangle from A1 to the farthest cell, which the workbook reader holds whole
 UNPACKED_BYTES = 2 * 2**30
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longcast import scratch
 from longcast.errors import LongcastError, listing
 from longcast.tables.conventions import names_a_time
 from longcast.tables.limits import check_shape
@@ -48,7 +49,10 @@ def without_missing_codes(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame
     words = [code for code in reading.missing if isinstance(code, str)]
     for name, dtype in frame.dtypes.items():
         if dtype.kind in "iuf" and not names_a_time(name):  # step 999 is a step, whatever 999 means elsewhere
-            coded = np.isnan(without_codes(frame[name].to_numpy(np.float64, na_value=np.nan), reading))
+            coded = np.zeros(len(frame), bool)
+            for block in scratch.blocks(len(frame)):
+                numbers = frame[name].iloc[block].to_numpy(np.float64, na_value=np.nan)
+                coded[block] = np.isnan(without_codes(numbers, reading)) > np.isnan(numbers)
         else:
             coded = frame[name].isin(words).to_numpy() if dtype.kind == "O" else np.zeros(0, bool)
         if coded.any():

@@ -1,25 +1,66 @@
-"""Parquet files and folders."""
+"""Parquet files and folders, whole or in pieces."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longcast import scratch
 from longcast.errors import LongcastError
+from longcast.tables import limits
 from longcast.tables.cells import as_cells
 from longcast.tables.columns import typed_frame
 from longcast.tables.dates import read_times
-from longcast.tables.limits import check_shape
-from longcast.tables.pandas_frames import from_arrow, with_plain_columns
+from longcast.tables.mapped import mapped_frame
+from longcast.tables.pandas_frames import from_arrow, with_plain_columns, without_missing_codes
 from longcast.tables.reading import Reading
 from longcast.tables.times import time_columns
 
 PARQUET = b"PAR1"
+PIECE_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some row groups, which any process that sees the files can read."""
+
+    groups: list[Any]
+    schema: pa.Schema
+    rows: list[int]  # of each group
+    keys: pd.DataFrame  # of each group: the values in the names of its folders
+
+    def frame(self) -> pd.DataFrame:
+        from pyarrow import dataset
+
+        first = self.groups[0]
+        table = dataset.FileSystemDataset(self.groups, self.schema, first.format, first.filesystem).to_table()
+        frame = with_plain_columns(from_arrow(table)).reset_index(drop=True)
+        group = np.arange(len(self.rows)).repeat(self.rows if len(self.keys.columns) else 0)
+        return frame.assign(**{name: column.array.take(group) for name, column in self.keys.items()})
+
+
+def is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return file.read(len(PARQUET)) == PARQUET
 
 
 def read_parquet(source: Path | bytes, reading: Reading) -> pd.DataFrame:
-    frame = _read_folder(source, reading) if isinstance(source, Path) else _read_file(source)
+    if isinstance(source, bytes):
+        return with_times(_read_bytes(source), reading)
+    pieces = parquet_pieces(source, reading)
+    rows = sum(sum(piece.rows) for piece in pieces)
+    if len(pieces) == 1:
+        return with_times(pieces[0].frame(), reading)
+    return with_times(mapped_frame((without_missing_codes(p.frame(), reading) for p in pieces), rows), reading)
+
+
+def with_times(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     for name in time_columns(frame):
         if frame[name].dtype.kind == "O":
             with suppress(LongcastError):  # it stays text, and whoever needs it as times names the cell
@@ -27,42 +68,52 @@ def read_parquet(source: Path | bytes, reading: Reading) -> pd.DataFrame:
     return frame
 
 
-def _read_file(data: bytes) -> pd.DataFrame:
+def parquet_pieces(path: Path, reading: Reading) -> list[Piece]:
+    """In order. A table that is small enough to hold in memory is one piece."""
+    files, keys = _files(path.resolve(), reading)
+    # Every file has a say in the schema, or a column that the first one lacks would vanish.
+    schema = pa.unify_schemas([file.physical_schema for file in files], promote_options="permissive")
+    keys = keys.drop(columns=schema.names, errors="ignore")
+    rows, columns = [file.count_rows() for file in files], len(schema) + len(keys.columns)
+    limits.check_shape(sum(rows), columns, limits.MAPPED_CELLS)
+    # pandas may store a named index as no more than a range, which only the whole table can be given back.
+    ranged = any(isinstance(i, dict) and i["name"] for i in (schema.pandas_metadata or {}).get("index_columns", ()))
+    if 8 * sum(rows) * columns <= 2 * scratch.MAPPED_BYTES or ranged:
+        limits.check_shape(sum(rows), columns)
+        return [Piece(files, schema, rows, keys)]
+    groups = [(number, group) for number, file in enumerate(files) for group in file.split_by_row_group()]
+    owners, sizes = np.array([number for number, _ in groups]), np.array([g.row_groups[0].num_rows for _, g in groups])
+    limits.check_shape(int(sizes.max()), columns)
+    runs = np.split(np.arange(len(groups)), np.flatnonzero(np.diff(sizes.cumsum() * columns // PIECE_CELLS)) + 1)
+    return [Piece([groups[i][1] for i in run], schema, sizes[run].tolist(), keys.take(owners[run])) for run in runs]
+
+
+def _read_bytes(data: bytes) -> pd.DataFrame:
     from pyarrow import parquet
 
     file = parquet.ParquetFile(pa.BufferReader(data))
-    check_shape(file.metadata.num_rows, file.metadata.num_columns)
+    limits.check_shape(file.metadata.num_rows, file.metadata.num_columns)
     return with_plain_columns(from_arrow(file.read()))
 
 
-def _read_folder(folder: Path, reading: Reading) -> pd.DataFrame:
+def _files(root: Path, reading: Reading) -> tuple[list[Any], pd.DataFrame]:
+    """Each file, and the values in the names of its folders."""
     from pyarrow import dataset
 
-    folder = folder.resolve()
-    files = [
+    paths = [
         path
-        for path in sorted(folder.rglob("*"))
+        for path in sorted(root.rglob("*"))
         if path.suffix.lower() in (".parquet", ".pq", ".parq", "")
         and path.is_file()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "_")) for part in path.relative_to(root).parts)
     ]
-    if not files:
+    if not (paths := [root] if root.is_file() else paths):
         raise LongcastError("It is a folder without Parquet files. Name a file inside it.")
-    paths = [str(path) for path in files]
-    # Every file has a say in the schema, or a column that the first one lacks would vanish.
-    schemas = [part.physical_schema for part in dataset.dataset(paths, format="parquet").get_fragments()]
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
     # Folder names such as store=007 are read as text, since Arrow's own guess drops the zeros.
-    named = [part.split("=")[0] for part in files[0].relative_to(folder).parts[:-1] if "=" in part]
-    keys = pa.schema([(key, pa.string()) for key in named if key not in schema.names])
-    parts = dataset.dataset(
-        paths,
-        pa.unify_schemas([schema, keys]),
-        format="parquet",
-        partitioning=dataset.partitioning(keys, flavor="hive"),
-        partition_base_dir=str(folder),
-    )
-    check_shape(parts.count_rows(), len(parts.schema))
-    table = parts.to_table()
-    frame = with_plain_columns(from_arrow(table.drop_columns(keys.names))).reset_index(drop=True)
-    return frame.assign(**typed_frame({key: table[key] for key in keys.names}, reading, "."))
+    names = [part.split("=")[0] for part in paths[0].relative_to(root).parts[:-1] if "=" in part]
+    schema = pa.schema([(name, pa.string()) for name in names])
+    how = {"partitioning": dataset.partitioning(schema, flavor="hive"), "partition_base_dir": str(root)}
+    files = list(dataset.dataset(list(map(str, paths)), schema, format="parquet", **how).get_fragments())
+    found = [dataset.get_partition_keys(file.partition_expression) for file in files]
+    cells = {name: pa.chunked_array([[keys.get(name) for keys in found]], pa.string()) for name in names}
+    return files, typed_frame(cells, reading, ".").reindex(range(len(files)))

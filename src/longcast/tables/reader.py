@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from longcast.tables.delimited import check_overflow, read_delimited
 from longcast.tables.layout import find_table
 from longcast.tables.limits import check_shape
 from longcast.tables.pandas_frames import without_missing_codes
-from longcast.tables.parquet import PARQUET, read_parquet
+from longcast.tables.parquet import PARQUET, is_parquet, read_parquet
 from longcast.tables.quick import read_clean
 from longcast.tables.reading import Reading
 from longcast.tables.source import DAMAGE, load
@@ -41,17 +43,9 @@ def read(source: PathLike, **reading: Any) -> pd.DataFrame:
     label = "standard input" if source == "-" else os.fspath(source)
     notes: list[str] = []
     left_out: list[str] = []
-    try:
+    with naming(label):
         frame = _read_source(None if source == "-" else _local_path(label), settings, notes, left_out)
-    except LongcastError as error:
-        raise LongcastError(f"Cannot read {label}. {error}") from None
-    except DAMAGE as error:
-        cause = getattr(error, "strerror", None) or f"It is damaged or cut short ({str(error).strip()[:200]})"
-        raise LongcastError(f"Cannot read {label}. {cause}.") from error
-    try:
         frame = settle_times(without_missing_codes(frame, settings), settings, notes, left_out)
-    except LongcastError as error:
-        raise LongcastError(f"Cannot read {label}. {error}") from None
     lines = [
         f"Read {label}: {_summary(frame)} ({', '.join(notes)}).",
         *[f"Left out {'; '.join(left_out)}."] * bool(left_out),
@@ -61,6 +55,18 @@ def read(source: PathLike, **reading: Any) -> pd.DataFrame:
     # For reports, which are sent on: the file's name, and not the folders above it.
     frame.attrs["longcast"] = " ".join(lines).replace(label, Path(label).name, 1)
     return frame
+
+
+@contextmanager
+def naming(label: str) -> Iterator[None]:
+    """Around the reading of a file, so that whatever goes wrong names it."""
+    try:
+        yield
+    except LongcastError as error:
+        raise LongcastError(f"Cannot read {label}. {error}") from None
+    except DAMAGE as error:
+        cause = getattr(error, "strerror", None) or f"It is damaged or cut short ({str(error).strip()[:200]})"
+        raise LongcastError(f"Cannot read {label}. {cause}.") from error
 
 
 def _summary(frame: pd.DataFrame) -> str:
@@ -82,9 +88,10 @@ def _local_path(name: str) -> Path:
 
 
 def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out: list[str]) -> pd.DataFrame:
-    if path is not None and (frame := read_clean(path, reading, notes)) is not None:
+    parquet = path if path is not None and is_parquet(path) else None
+    if path is not None and not parquet and (frame := read_clean(path, reading, notes)) is not None:
         return frame
-    data = path if path is not None and path.is_dir() else load(path)
+    data = parquet or load(path)
     if reading.sheet is not None and not (isinstance(data, bytes) and data.startswith(WORKBOOKS)):
         notes.append("no sheets")  # the setting may be meant for another file of the same command
     if isinstance(data, Path) or data.startswith(PARQUET):

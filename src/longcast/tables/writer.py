@@ -8,8 +8,9 @@ import lzma
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,6 +54,21 @@ def write(frame: pd.DataFrame, path: PathLike | None) -> None:
             _write_delimited(frame, file, _SEPARATORS[kind])
         else:
             _WRITERS[kind](frame, file)
+
+
+def write_parts(frames: Iterable[pd.DataFrame], path: PathLike | None) -> None:
+    """As one table. Parquet takes them one at a time, so that the whole need not fit in memory."""
+    if path is None or Path(path).suffix.lower() != ".parquet":
+        write(pd.concat(frames, ignore_index=True), path)
+        return
+    from pyarrow import parquet
+
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    with replacing(path) as draft, draft.open("wb") as file:
+        first = next(tables)
+        with parquet.ParquetWriter(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table.cast(first.schema))
 
 
 def _format(path: Path) -> tuple[str, str]:

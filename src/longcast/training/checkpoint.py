@@ -1,5 +1,7 @@
 """Saving a fit as it runs, and picking it up again."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 
 from longcast.archive import digest, read_archive, write_archive
@@ -8,6 +10,8 @@ from longcast.files import check_writable
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 from longcast.training.state import State
+
+AFTER_SAVING: ContextVar[Callable[[Path], None] | None] = ContextVar("after saving", default=None)
 
 
 class Checkpoint:
@@ -36,3 +40,5 @@ class Checkpoint:
 
     def save(self, state: State) -> None:
         write_archive(self.path, "checkpoint", {"fit": self.fit}, state.arrays())
+        if after := AFTER_SAVING.get():
+            after(self.path)

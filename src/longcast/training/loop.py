@@ -22,20 +22,22 @@ from longcast.training.team import TEAM
 from longcast.training.validation import Validation
 
 CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
+USUAL, PATIENCE = {"loss": "quantile", "learning_rate": 1e-3, "weight_decay": 0.3}, 6
 STEP_TOKENS = 4096  # a long window teaches at every token, so a step needs fewer of them
+
+
+def usual_steps(values: int, *, timed: bool = False) -> int:
+    return int(np.clip(6 * math.sqrt(values), 300, None if timed else 1500))
 
 
 def complete(training: Training, defaults: dict[str, object], sampler: Sampler) -> Training:
     """Fill in what the user left open, from the network's own defaults and then from the amount of data."""
     general = {
-        "steps": int(np.clip(6 * math.sqrt(sampler.problem.values), 300, None if training.time_limit else 1500)),
+        "steps": usual_steps(sampler.problem.values, timed=training.time_limit is not None),
         "batch_size": min(max(32 // sampler.variables, 4), -(-STEP_TOKENS // (sampler.tokens * sampler.variables))),
-        "loss": "quantile",
-        "learning_rate": 1e-3,
-        "weight_decay": 0.3,
-        "patience": 6 if training.steps is None else None,  # a stated number of steps all run
+        "patience": PATIENCE if training.steps is None else None,  # a stated number of steps all run
     }
-    chosen: dict[str, Any] = general | defaults
+    chosen: dict[str, Any] = USUAL | general | defaults
     if team := TEAM.get():
         chosen["batch_size"] *= team.size
     return training.replace(**{name: value for name, value in chosen.items() if getattr(training, name) is None})

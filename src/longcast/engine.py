@@ -1,0 +1,72 @@
+"""What does the work on one table: this process, or a cluster that stands in for it."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from longcast.data.future import forecast_panel, steps_wanted
+from longcast.data.schema import Schema
+from longcast.data.source import Layout, Source
+from longcast.evaluation.backtest import Backtest
+from longcast.evaluation.folds import Extent, Plan
+from longcast.explain.explanation import Explanation
+from longcast.files import PathLike
+from longcast.fitted import Fitted
+from longcast.forecast import Forecast
+from longcast.request import Request
+from longcast.settings import ModelConfig
+from longcast.tables import Table
+
+
+class Ahead(NamedTuple):
+    """Says that a forecast with this future table will follow the fit."""
+
+    future: Table | None
+
+
+class Engine:
+    def __init__(self, table: Table, layout: Layout) -> None:
+        self.table, self.layout = table, layout
+
+    @cached_property
+    def source(self) -> Source:
+        return Source(self.table, self.layout)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent(self.source.rows.timeline, *(span.max(axis=0) for span in self.source.target_spans()))
+
+    def fit(
+        self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, ahead: Ahead | None = None
+    ) -> Fitted:
+        """On each series' first `stops` steps. What is `ahead` is checked before any time is spent on training."""
+
+        def check(schema: Schema) -> None:
+            if ahead:
+                forecast_panel(schema, self.source, ahead.future, 1, request.horizon, request.horizon)
+
+        return Fitted.on(self.source, model, request, stops, check)
+
+    def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
+        reach = fitted.predictor.reach(horizon)
+        panel = forecast_panel(fitted.schema, self.source, future, fitted.problem.lookback, horizon, reach)
+        fitted.schema.warn_of_unseen(panel)
+        forecast = fitted.forecast(panel, panel.last_origins, horizon)
+        return replace(forecast, wanted=steps_wanted(panel, horizon), reporter=partial(self.report, fitted))
+
+    def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:
+        """Of the windows that lie so many before each series' last."""
+        panel = fitted.schema.panel(self.source, np.zeros_like(self.extent.ends), self.extent.ends)
+        fitted.schema.warn_of_unseen(panel)
+        backtest = Backtest.of(fitted, panel, self.extent.origins(plan, backs), plan.horizon)
+        return replace(backtest, reporter=partial(self.report, fitted))
+
+    def report(self, fitted: Fitted, result: Forecast, path: PathLike) -> None:
+        Explanation(fitted, self.source, result).report(path)
+
+
+ENGINE: ContextVar[Callable[[Table, Layout], Engine]] = ContextVar("engine", default=Engine)

@@ -1,0 +1,155 @@
+"""`tune`: rolling validation on a table for the search to go by, and the settings that it finds."""
+
+import logging
+import math
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from longcast.archive import digest
+from longcast.engine import Engine
+from longcast.errors import LongcastError
+from longcast.evaluation.folds import Plan
+from longcast.files import check_writable, replacing
+from longcast.fitted import Fitted
+from longcast.request import Request
+from longcast.selection.search import Search
+from longcast.selection.spaces import space
+from longcast.selection.study import Changes, Study, described
+from longcast.settings import ModelConfig
+from longcast.training.loop import PATIENCE, usual_steps
+
+log = logging.getLogger("longcast")
+FOLD_SHARE, MOST_WINDOWS, MOST_FORECASTS = 0.05, 60, 20_000
+FEWEST_FITS = 12  # that a time limit must have room for
+UNFITTED = {"checkpoint", "device", "progress"}  # settings that belong to a run, and not to its result
+
+
+def tuned(engine: Engine, model: ModelConfig, request: Request, search: Search) -> tuple[Fitted, pd.DataFrame]:
+    deadline = time.perf_counter() + (search.time_limit or math.inf)
+    for path in filter(None, [search.study, search.out]):
+        check_writable(path)
+    stated = _stated(model, request)
+    validation = Validation(engine, model, request, search)
+    with Study.opened(search.study, validation.subject(), request.training.seed) as study:
+        defaults = study.remembered("defaults", validation.of_defaults)
+        ladders = {name: ladder for name, ladder in defaults["space"].items() if name not in stated}
+
+        def score(changes: Changes, fold: int) -> float:
+            try:
+                return (validation.loss(changes, fold)[0] + 1e-300) / (defaults["losses"][fold] + 1e-300)
+            except LongcastError:  # it diverged, or is too large
+                return math.inf
+
+        study.run(ladders, score, len(validation.folds), search.trials, deadline, defaults["seconds"])
+        (changes, loss), trials = study.best, study.table()
+    model, request = validation.settings(changes)
+    choice = (
+        f"Tuning chose {described(changes)} in {len(trials)} trials, at {loss:.3f} of the defaults' validation loss."
+    )
+    log.info(choice)
+    if search.out:
+        _write_config(search.out, model, request.replace(layout=engine.source.layout))
+    fitted = engine.fit(model, request)
+    return replace(fitted, outcome=replace(fitted.outcome, choice=f"{choice} {fitted.outcome.choice}".strip())), trials
+
+
+class Validation:
+    """Folds at the end of the table, newest first. Each is forecast by a fit on the steps before it."""
+
+    def __init__(self, engine: Engine, model: ModelConfig, request: Request, search: Search) -> None:
+        self.engine, self.model, self.request = engine, model, request
+        lengths, horizon = np.maximum(engine.extent.ends - engine.extent.starts, 0), request.horizon
+        if lengths.max() < 3 * horizon + 1:
+            raise LongcastError(
+                f"Tuning needs a series of at least {3 * horizon + 1:,} steps for this horizon, and the longest has "
+                f"{lengths.max():,}. Add history, or shorten the horizon."
+            )
+        most = max(min(MOST_WINDOWS, MOST_FORECASTS // len(lengths)), 1)
+        windows = int(np.clip(FOLD_SHARE * np.median(lengths) // horizon, 1, most))
+        count = int(np.clip(lengths.max() // 2 // (windows * horizon), 1, search.folds))  # half is left to train on
+        self.plan = Plan(horizon=horizon, windows=count * windows)
+        self.folds = [range(fold * windows, (fold + 1) * windows) for fold in range(count)]
+        self.steps = request.training.steps or usual_steps(int(lengths.sum()) * len(engine.source.layout.roles.target))
+        self.fit_limit = search.time_limit and min(
+            search.time_limit / FEWEST_FITS, request.training.time_limit or math.inf
+        )
+
+    def settings(self, changes: Changes) -> tuple[ModelConfig, Request]:
+        def of(part: str) -> Changes:
+            return {
+                name.rpartition(".")[2]: value for name, value in changes.items() if name.rpartition(".")[0] == part
+            }
+
+        training = self.request.training.replace(**of("training"))
+        if self.fit_limit and training.steps is None:  # a time limit alone would lift the usual number
+            training = training.replace(steps=self.steps, patience=training.patience or PATIENCE)
+        training = training.replace(time_limit=self.fit_limit or training.time_limit)
+        return self.model.replace(**of("model")), self.request.replace(**of(""), training=training)
+
+    def loss(self, changes: Changes, fold: int) -> tuple[float, Fitted]:
+        (model, request), backs = self.settings(changes), self.folds[fold]
+        # A seed for each fold, so that luck with one does not decide. A date would lie after some folds' data.
+        seed, validation = (request.training.seed + 1 + fold) % 2**63, request.training.validation
+        held = validation if isinstance(validation, int) else None
+        training = request.training.replace(checkpoint=None, progress=False, seed=seed, validation=held)
+        level = log.level
+        log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
+        try:
+            stops = self.engine.extent.stops(self.plan, backs[-1])
+            fitted = self.engine.fit(model, request.replace(training=training), stops)
+            return float(self.engine.backtest(fitted, self.plan, backs).losses().sum()), fitted
+        finally:
+            log.setLevel(level)
+
+    def of_defaults(self) -> dict[str, Any]:
+        """Their loss on each fold, the seconds that one takes, and the space around them."""
+        log.info("Scoring the defaults on %d folds of %d windows.", len(self.folds), len(self.folds[0]))
+        started = time.perf_counter()
+        losses, fits = zip(*(self.loss({}, fold) for fold in range(len(self.folds))), strict=True)
+        source = self.engine.source
+        positive = not any((p.numbers(name) < 0).any() for p in source.parts() for name in source.layout.roles.target)
+        ladders = space(fits[0].predictor.config, fits[0].problem, steps=self.steps, positive=positive)
+        return {"losses": losses, "seconds": (time.perf_counter() - started) / len(losses), "space": ladders}
+
+    def subject(self) -> str:
+        source, roles = self.engine.source, self.engine.source.layout.roles
+        names = [roles.time, *roles.id, *roles.target, *roles.inputs, roles.weight]
+        hashes = [
+            pd.util.hash_pandas_object(part.column(name), index=False).to_numpy().sum()
+            for name in filter(None, names)
+            for part in source.parts()
+        ]
+        request = self.request.model_dump_json(exclude={"training": UNFITTED})
+        return digest(f"{self.model!r}{request}{self.folds}", {"table": np.array(hashes)})
+
+
+def _stated(model: ModelConfig, request: Request) -> set[str]:
+    """The settings that the user has moved from their defaults, under the names that a space gives them."""
+    parts = {"model": model, "training": request.training}
+    inner = {f"{part}.{name}" for part, own in parts.items() for name in own.model_dump(exclude_defaults=True)}
+    usual = {"lookback": None, "log1p": False, "centre": "mean"}
+    return inner | {name for name, value in usual.items() if getattr(request, name) != value}
+
+
+def _write_config(path: Path, model: ModelConfig, request: Request) -> None:
+    """All the settings, under the names that `--config` takes. "-" is standard output."""
+    how: dict[str, Any] = {"mode": "json", "exclude_defaults": True}
+    layout = request.layout.model_dump(exclude={"grid"}, **how)
+    settings = layout.pop("roles") | layout.pop("reading", {}) | layout
+    settings |= request.model_dump(mode="json", exclude={"layout", "training"}, exclude_none=True)
+    settings.setdefault("lower_bound", "none")
+    settings["model"] = {"name": model.name} | model.model_dump(**how)
+    settings["training"] = request.training.model_dump(exclude=UNFITTED, **how)
+    text = tomli_w.dumps({name: value for name, value in settings.items() if name != "season" or value})
+    if str(path) == "-":
+        sys.stdout.write(text)
+        return
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")
