@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import resource
 import statistics
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -67,6 +68,15 @@ def _one_thread():
 
 def show(rows):
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format), flush=True)
+
+
+def show_as_made(rows):
+    """Each row at once on standard error, and then the table."""
+    made = []
+    for row in rows:
+        print(*(f"{value:.4g}" if isinstance(value, float) else value for value in row.values()), file=sys.stderr)
+        made.append(row)
+    show(made)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import torch
-from common import LongHorizon, arguments, median_seconds, show
+from common import LongHorizon, arguments, median_seconds, show_as_made
 from neuralforecast import NeuralForecast, models
 from neuralforecast.losses.pytorch import MQLoss
 from peers import QUIET, NeuralForecastTFT, PytorchForecastingTFT, Watch
@@ -20,6 +20,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import longcast as lc
+from longcast.layers.linear import Linear
 
 given = arguments(__doc__, steps=14, models=["all"], precision="fp32")
 GPU, LEVELS = torch.cuda.is_available(), [0.1, 0.5, 0.9]
@@ -42,11 +43,12 @@ FAMILY = {  # ours; the peer's class and each setting to try; the lookback and t
 
 
 def product_rate():
-    """Operations a second, by the quicker of torch's two routes on a processor."""
+    """Operations a second, by the quicker of torch's own route and ours."""
     size, dtype = 8192 if GPU else 2048, {"fp32": torch.float32, "bf16": torch.bfloat16}[given.precision]
     x = torch.randn(size, size, device="cuda" if GPU else "cpu").to(dtype)
-    routes = [lambda: x @ x, lambda: torch.conv2d(x.T[None, :, :, None], x[..., None, None])]
-    return max(2 * size**3 / median_seconds(lambda: route().max().item(), 3) for route in routes[: 1 if GPU else 2])
+    with torch.no_grad():
+        routes = [x.matmul, Linear(size, size, device=x.device, dtype=dtype)]
+        return max(2 * size**3 / median_seconds(lambda: route(x)[0, 0].item(), 5) for route in routes)
 
 
 def operations(fit):
@@ -126,4 +128,4 @@ def tft(lookback=168, horizon=24, width=64, batch=64, length=800, count=512):
 RATE = product_rate()
 print(f"A matrix product on {torch.cuda.get_device_name() if GPU else 'the processor'}: {RATE / 1e9:,.0f} GFLOP/s")
 CASES = {"tft": tft} | {name: partial(family, name, *case) for name, case in FAMILY.items()}
-show([case() for name, case in CASES.items() if {"all", name} & set(given.models)])
+show_as_made(case() for name, case in CASES.items() if {"all", name} & set(given.models))

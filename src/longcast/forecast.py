@@ -149,8 +149,8 @@ class Forecast:
         columns["cutoff"] = timeline.times(series, step).repeat(horizon)
         columns["target"] = pd.Index(self.targets).take(target.repeat(horizon))
         columns |= {name: array[origin, :, target].ravel() for name, array in self._extra_columns().items()}
-        columns["forecast"] = values[:, self.levels.index(0.5)]
-        columns |= {f"q{level}": values[:, self.levels.index(level)] for level in self.quantiles}
+        columns["forecast"] = values[:, self.levels.index(0.5)].copy()
+        columns |= {f"q{level}": values[:, self.levels.index(level)].copy() for level in self.quantiles}
         if self.wanted is None or (self.wanted == horizon).all():
-            return pd.DataFrame(columns)
+            return pd.DataFrame(columns, copy=False)
         return pd.DataFrame(columns)[(np.arange(horizon) < self.wanted[series, None]).ravel()].reset_index(drop=True)

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from longcast.errors import LongcastError
 
-MAPPED_BYTES = 2**27
+MAPPED_BYTES = 2**25
 BLOCK = 2**18  # values; what is made from a block stays near the processor's cache
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pandas.tseries import offsets
 
 from longcast import scratch
-from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid
+from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid, distinct
 from longcast.errors import LongcastError
 
 # Spellings that pandas has dropped and people still type.
@@ -32,8 +32,8 @@ def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
     if (grid := _grid_of(some, owners)).duration < MINUTE:
         return grid
     # Only all the times show which are never used. Each joins as a series of its own, and so adds no gap.
-    distinct = times.unique()
-    return _grid_of(some.append(distinct), np.append(owners, owners.max() + 1 + np.arange(len(distinct))))
+    used = distinct(times)
+    return _grid_of(some.append(used), np.append(owners, owners.max() + 1 + np.arange(len(used))))
 
 
 def _grid_of(times: pd.Index, series: np.ndarray) -> Grid:
@@ -127,7 +127,7 @@ def _stride(gaps: np.ndarray) -> int:
 
 def _best_months(times: pd.Index, zone: str | None) -> tuple[Grid, float]:
     """The monthly grid whose day fits the most times, and the share that it fits."""
-    times = times.unique()
+    times = distinct(times)
     days = dict.fromkeys([31, 1, int(np.bincount(times.day).argmax())])
     grids = [Grid(clock="months", zone=zone, day=day, business=b) for b in (False, True) for day in days]
     shares = [1 - float(np.mean(np.asarray(grid.ticks(times)[1]))) for grid in grids]

@@ -21,6 +21,11 @@ def local_clock(times: pd.Index) -> np.ndarray:
     return times.tz_localize(None).as_unit("us").asi8
 
 
+def distinct(times: pd.Index) -> pd.Index:
+    """An index's own `unique` would first build a table as large as itself."""
+    return pd.Index(times.array.unique(), name=times.name)
+
+
 class Grid(Settings):
     """
     | Clock     | A tick is                                         | Used for                        |
@@ -142,7 +147,7 @@ class Grid(Settings):
 
     def admitting(self, times: pd.Index) -> Self:
         """This grid with a step of its own for each of a few times at which the calendar is normally closed."""
-        if self.clock != "slots" or not (closed := np.asarray(self.ticks(times := times.unique())[1])).any():
+        if self.clock != "slots" or not (closed := np.asarray(self.ticks(times := distinct(times))[1])).any():
             return self
         odd = np.unique(self.local(times[closed]))
         if len(odd) > 2 + RARE * len(times) or ((odd - self.slots[0]) % int(self.duration)).any():

@@ -152,7 +152,7 @@ def number_series(frame: pd.DataFrame, ids: tuple[str, ...]) -> tuple[np.ndarray
     series, keys = _numbered(columns, sort=True) if len(frame) <= scratch.BLOCK else _numbered_in_blocks(columns)
     for name, column in keys.items():
         _warn_of_lookalikes(name, pd.unique(column))
-    return series, pd.DataFrame(keys)
+    return series, pd.DataFrame(keys, copy=False)
 
 
 def _numbered(columns: dict[str, pd.Series], *, sort: bool) -> tuple[np.ndarray, Ids]:

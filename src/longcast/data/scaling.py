@@ -75,10 +75,15 @@ def measure(window: Window, problem: Problem, block: int) -> Scale:
     seen = ~past.isnan()
     # Sums are taken about the first reading, so that a large level does not swallow a small movement.
     anchor = past.gather(-1, seen.view(torch.uint8).argmax(-1, keepdim=True)).nan_to_num()
-    centred = (past - anchor).nan_to_num_().unflatten(-1, (-1, block))
-    count = seen.unflatten(-1, (-1, block)).sum(-1).cumsum(-1)
-    shift = centred.sum(-1).cumsum(-1) / count.clamp(min=1)
-    variance = centred.square_().sum(-1).cumsum(-1) / count.clamp(min=1) - shift.square()
+    centred = (past - anchor).nan_to_num_()
+
+    def so_far(x: Tensor) -> Tensor:
+        sums = x.unflatten(-1, (-1, block)).sum(-1)
+        return sums.cumsum(-1) if sums.shape[-1] > 1 else sums
+
+    readings = (count := so_far(seen)).clamp(min=1)
+    shift = so_far(centred) / readings
+    variance = so_far(centred.square_()) / readings - shift.square()
     mean, deviation = anchor + shift, variance.clamp(min=0).sqrt()
 
     # The floor is relative, so units do not matter. A few equal readings borrow the variation that training
@@ -104,12 +109,15 @@ def normalise(window: Window, problem: Problem, shape: Shape) -> tuple[Batch, Sc
         flags = known[..., list(problem.flags)]
         calendar = torch.cat([calendar, flag_ages(flags > threshold, flags < threshold)], -1)
     # The padding takes the statistics of the first block with a reading, so that nothing seems to change there.
-    blocks = torch.arange(scale.count.shape[-1], device=centre.device)
-    blocks = blocks.maximum((scale.count[..., :-1] == 0).sum(-1, keepdim=True))
+    level, spread = torch.zeros_like(centre, dtype=torch.float32), torch.ones_like(centre, dtype=torch.float32)
+    if (count := scale.count.shape[-1]) > 1:
+        blocks = torch.arange(count, device=centre.device).maximum((scale.count[..., :-1] == 0).sum(-1, keepdim=True))
+        level = ((scale.centre.gather(-1, blocks) - centre) / deviation).float()
+        spread = (scale.deviation.gather(-1, blocks) / deviation).float().clamp_(1e-5, 1e5)
     batch = Batch(
         past=((window.past - centre) / deviation).float(),
-        level=((scale.centre.gather(-1, blocks) - centre) / deviation).float(),
-        spread=(scale.deviation.gather(-1, blocks) / deviation).float().clamp_(1e-5, 1e5),
+        level=level,
+        spread=spread,
         target=window.target,
         known=known,
         observed=window.observed,

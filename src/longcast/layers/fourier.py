@@ -16,23 +16,29 @@ class Modes(nn.Module):
     """A random few of a sequence's frequencies, which are saved. A product with their waves is the transform."""
 
     bins: Tensor
+    waves: Tensor  # [2 M, T]
+    back: Tensor  # [T, 2 M]
 
     def __init__(self, tokens: int, modes: int) -> None:
         super().__init__()
         self.tokens = tokens
         self.register_buffer("bins", torch.randperm(max(tokens // 2, 1))[:modes].sort().values)
+        self._tabulate()
+        self.register_load_state_dict_post_hook(Modes._tabulate)
 
     def forward(self, x: Tensor) -> Tensor:
         """`[B, T, D]` to `[B, 2, M, D]`: the real and the imaginary parts."""
-        return (self._waves().flatten(0, 1) @ x).unflatten(1, (2, -1))
+        return (self.waves @ x).unflatten(1, (2, -1))
 
     def inverse(self, spectrum: Tensor) -> Tensor:
         """Each mode goes back to the frequency that it came from."""
-        return (self._waves() * (1 + self.bins[:, None].sign())).flatten(0, 1).T @ spectrum.flatten(1, 2)
+        return self.back @ spectrum.flatten(1, 2)
 
-    def _waves(self) -> Tensor:
+    def _tabulate(self, *unused: object) -> None:
         turns = self.bins[:, None] * torch.arange(self.tokens, device=self.bins.device) % self.tokens / self.tokens
-        return torch.stack([(2 * math.pi * turns).cos(), -(2 * math.pi * turns).sin()]) * self.tokens**-0.5
+        waves = torch.stack([(2 * math.pi * turns).cos(), -(2 * math.pi * turns).sin()]) * self.tokens**-0.5
+        self.register_buffer("waves", waves.flatten(0, 1), persistent=False)
+        self.register_buffer("back", (waves * (1 + self.bins[:, None].sign())).flatten(0, 1).T, persistent=False)
 
 
 class ModeMatrices(nn.Module):

@@ -3,8 +3,12 @@
 Time comes first so that looking up a step copies one contiguous row for the whole batch.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+
+SHORT_SCAN = 48
 
 
 def delayed(x: Tensor, steps: int, fill: float = torch.nan) -> Tensor:
@@ -16,10 +20,24 @@ def present(x: Tensor) -> Tensor:
     return (x.detach() * 0).add_(1).nan_to_num_()
 
 
+def scanned(scan: Callable[[Tensor, int], Tensor], x: Tensor, dim: int = 0) -> Tensor:
+    """A running sum or maximum. A GPU is quick at a long one only along the last axis, and a short one the first."""
+    if x.is_cpu:
+        return scan(x, dim)
+    place = -1 if x.shape[dim] > SHORT_SCAN else 0
+    return scan(x.movedim(dim, place), place).movedim(place, dim)
+
+
+def first_reading(seen: Tensor) -> Tensor:
+    """`[..., 1]` from `[..., step]` ones and zeros: the first one, or the number of steps if there is none."""
+    found, step = seen.max(-1, keepdim=True)
+    return step.masked_fill(found == 0, seen.shape[-1])
+
+
 def carried_forward(x: Tensor) -> Tensor:
     """The latest reading."""
     steps = torch.arange(len(x), device=x.device).view(-1, *[1] * (x.ndim - 1))
-    return x.gather(0, (steps * present(x)).cummax(0).values.long())
+    return x.gather(0, scanned(lambda y, dim: y.cummax(dim).values, steps * present(x)).long())
 
 
 def _mean(total: Tensor, count: Tensor) -> Tensor:
@@ -32,7 +50,7 @@ class Trailing:
 
     def __init__(self, x: Tensor) -> None:
         both = torch.stack([x.nan_to_num(), present(x)], 1)
-        self.totals = torch.cat([torch.zeros_like(both[:1]), both]).cumsum(0)
+        self.totals = scanned(torch.cumsum, torch.cat([torch.zeros_like(both[:1]), both]))
 
     def means(self, widths: tuple[int, ...], at: Tensor) -> Tensor:
         """`[width, *at.shape, ...]`: the mean of the readings among that many steps up to each of the steps `at`."""

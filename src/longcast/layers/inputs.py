@@ -44,6 +44,8 @@ class InputChannels(nn.Module):
         return totals.index_add_(-1, by_channel.new_tensor(self.owners).long(), by_channel)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if not self.size:
+            return inputs
         if not self.categories:
             return squash(inputs)
         codes = inputs[..., self.categories].nan_to_num().long().unbind(-1)

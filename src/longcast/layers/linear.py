@@ -1,23 +1,61 @@
-"""A linear layer for inputs with many rows."""
+"""A linear layer that takes the quickest route on a processor.
 
+torch multiplies float32 matrices with MKL, which on AMD chips does not use the widest instructions. oneDNN, which it
+also ships, is twice as fast there and as fast elsewhere, once a product repays a few microseconds of set-up.
+"""
+
+from typing import Any
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-MANY_ROWS = 1024
+MANY_ROWS, WIDE, MANY_PRODUCTS = 1024, 96, 2**21
+
+
+def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    """Of `[row, in]` and `[out, in]`. That operator has no gradient of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _by_onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (of_x, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _by_onednn(gradient, weight.T) if of_x else None,
+            _by_onednn(gradient.T, x.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+        )
 
 
 class Linear(nn.Linear):
-    """The same function as torch's. On a processor a tall product runs as a 1 by 1 convolution, which torch hands
-    to oneDNN: twice as fast on AMD chips, where its usual library does not use the widest instructions.
-    """
+    """The same function as torch's."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not input.is_cpu or input.numel() < MANY_ROWS * self.in_features:
-            return super().forward(input)
-        image = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
-        return (
-            F.conv2d(image, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
-        )
+        weight, bias, values = self.weight, self.bias, input.numel()
+        if not input.is_cpu or not torch.backends.mkldnn.enabled:
+            return F.linear(input, weight, bias)
+        direct = values * self.out_features >= MANY_PRODUCTS and input.dtype == torch.float32 and _is_plain()
+        if direct and not torch.is_grad_enabled():
+            return _by_onednn(input, weight, bias)
+        if values >= MANY_ROWS * self.in_features:  # as a 1 by 1 convolution, whose gradient suits a tall input best
+            image = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
+            return F.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
+        if direct and min(weight.shape) >= WIDE:
+            return _Product.apply(input.flatten(0, -2), weight, bias).view(*input.shape[:-1], -1)
+        return F.linear(input, weight, bias)
+
+
+def _is_plain() -> bool:
+    exact = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+    return exact and torch.backends.mkldnn.is_available()
 
 
 def output_layer(inputs: int, outputs: int) -> Linear:

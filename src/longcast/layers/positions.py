@@ -27,7 +27,9 @@ def rotate(x: Tensor, positions: Tensor) -> Tensor:
 def sinusoids(times: Tensor, width: int) -> Tensor:
     """`[..., width]`: a sine in each even channel, and its cosine in the next."""
     channel = torch.arange(width, device=times.device)
-    return (times[..., None] * 10_000 ** (-(channel // 2 * 2) / width) + channel % 2 * (math.pi / 2)).sin()
+    return (
+        times[..., None] * (channel // 2 * (-2 * math.log(10_000) / width)).exp() + channel % 2 * (math.pi / 2)
+    ).sin()
 
 
 class Positions(nn.Module):

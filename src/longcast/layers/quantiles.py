@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from longcast.layers.history import scanned
+
 
 def normal_quantiles(levels: Sequence[float]) -> list[float]:
     return [NormalDist().inv_cdf(level) for level in levels]
@@ -18,8 +20,10 @@ def offsets(raw: Tensor, levels: Sequence[float]) -> Tensor:
     normal = normal_quantiles(levels)
     inner = [*normal[1 : median + 1], 0.0, *normal[median:-1]]  # each level's neighbour on the median's side
     gaps = F.softplus(raw) * raw.new_tensor([z - nearer for z, nearer in zip(normal, inner, strict=True)])
-    below, above = gaps[..., :median].flip(-1).cumsum(-1).flip(-1), gaps[..., median:].cumsum(-1)
-    return torch.cat([below, above], -1)
+    if median <= 1 and len(levels) - median <= 2:  # one gap on each side
+        return gaps
+    below, above = (scanned(torch.cumsum, side, -1) for side in (gaps[..., :median].flip(-1), gaps[..., median:]))
+    return torch.cat([below.flip(-1), above], -1)
 
 
 def ordered(raw: Tensor, levels: Sequence[float]) -> Tensor:

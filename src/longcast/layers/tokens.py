@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.layers.attention import Places
 from longcast.layers.dropout import Dropout
-from longcast.layers.history import present
+from longcast.layers.history import first_reading, present
 from longcast.layers.linear import Linear
 from longcast.layers.positions import CalendarChannels, Positions, PositionsName
 
@@ -76,7 +76,8 @@ class Tokens(nn.Module):
 
         starts = (ends + 1 - self.stride).clamp_(min=0)
         calendar, times = steps.calendar[:, starts], steps.times[:, starts] / self.stride
-        x = self.embed(torch.cat([patches, self.calendar(calendar.movedim(-1, 0)).movedim(0, -1)], -1))
-        x = self.dropout(self.positions(x, times, calendar[..., : self.cycles])) + steps.context
-        padding = (seen.sum(-1).cumsum(1)[:, ends] == 0) & (ends < steps.origin - 1)
+        if self.calendar.size:
+            patches = torch.cat([patches, self.calendar(calendar.movedim(-1, 0)).movedim(0, -1)], -1)
+        x = self.dropout(self.positions(self.embed(patches), times, calendar[..., : self.cycles])) + steps.context
+        padding = ends < first_reading(seen.amax(-1)).clamp_(max=steps.origin - 1)
         return x, Places(ends + 1 - steps.origin, times, padding.float())

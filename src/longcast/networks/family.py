@@ -140,17 +140,19 @@ class FamilyNetwork(Network):
     def forward(self, batch: Batch, trace: Trace | None = None) -> Tensor:
         problem, (targets, length) = self.problem, batch.past.shape[1:]
         static = self.static(batch.static).nan_to_num() @ self.embed_static
-        effects = self.effects(batch, static) if self.effects else batch.past.new_zeros(1, 1, length + problem.horizon)
+        effects = self.effects(batch, static) if self.effects else None
         calendar = batch.calendar[..., : len(problem.cycles) + problem.markers]
         shared = self.observed(batch.observed), calendar, static[:, None]
-        observed, calendar, context = (x.repeat_interleave(targets // self.columns, 0) for x in shared)
-        values = (batch.past - effects[..., :length]).reshape(-1, self.columns, length).mT
+        copies = targets // self.columns
+        observed, calendar, context = (x.repeat_interleave(copies, 0) if copies > 1 else x for x in shared)
+        values = (
+            (batch.past if effects is None else batch.past - effects[..., :length]).reshape(-1, self.columns, length).mT
+        )
         raw = self.forecast(Steps(values, observed, calendar, self._times(calendar), context, length), trace)
         raw = raw[:, : problem.horizon].unflatten(-1, (self.columns, -1)) + self.levels(values, context)
 
-        raw = raw.unflatten(0, (-1, targets // self.columns)).transpose(1, 2).flatten(2, 3)
-        is_median = torch.arange(raw.shape[-1], device=raw.device) == problem.median
-        return raw + is_median * effects[..., length:].mT[..., None]
+        raw = raw.unflatten(0, (-1, copies)).transpose(1, 2).flatten(2, 3)
+        return raw if effects is None else raw + self.levels.is_median * effects[..., length:].mT[..., None]
 
     def last_layers(self) -> list[nn.Module]:
         stack = getattr(self, "decoder", None) or getattr(self, "encoder", [])

@@ -13,7 +13,7 @@ from longcast.data.scaling import Batch
 from longcast.layers.attention import Places, Trace
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
-from longcast.layers.linear import output_layer
+from longcast.layers.linear import Linear, output_layer
 from longcast.layers.tokens import Steps
 from longcast.networks.base import Internals, Network, Width
 from longcast.networks.family import AttendingConfig, FamilyNetwork
@@ -46,7 +46,7 @@ class Inverted(FamilyNetwork):
     def __init__(self, config: ITransformer, problem: Problem) -> None:
         super().__init__(config, problem)
         variables = problem.targets + self.observed.size + len(problem.cycles) + problem.markers
-        self.embed = nn.Linear(problem.lookback, config.width)
+        self.embed = Linear(problem.lookback, config.width)
         self.embed_gaps = nn.Parameter(torch.zeros(problem.lookback, config.width))  # idle unless training has gaps
         self.identity = nn.Parameter(0.2 * torch.randn(variables, config.width)) if config.positions != "none" else 0
         self.dropout = Dropout(config.dropout)

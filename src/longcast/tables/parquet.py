@@ -21,7 +21,7 @@ from longcast.tables.reading import Reading
 from longcast.tables.times import time_columns
 
 PARQUET = b"PAR1"
-PIECE_CELLS = 2**22
+PIECE_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def read_parquet(source: Path | bytes, reading: Reading) -> pd.DataFrame:
     rows = sum(sum(piece.rows) for piece in pieces)
     if len(pieces) == 1:
         return with_times(pieces[0].frame(), reading)
-    return with_times(mapped_frame((without_missing_codes(p.frame(), reading) for p in pieces), rows), reading)
+    frame = mapped_frame((without_missing_codes(piece.frame(), reading) for piece in pieces), rows)
+    pa.default_memory_pool().release_unused()
+    return with_times(frame, reading)
 
 
 def with_times(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:

@@ -19,6 +19,8 @@ _SERIAL_DAYS = (10_000, 73_000)  # 1927 to 2099, as a spreadsheet counts
 
 def parse_times(column: pd.Series, reading: Reading) -> pd.Series:
     """The column as datetime64, in its own zone and unit, or as int64 if it counts steps or years."""
+    if column.dtype == np.int64 and len(column) and column.iat[0] < _SERIAL_DAYS[0]:
+        return column  # too small to be dates
     times = column if _is_datetime(column) else _convert(column, reading)
     if times.dtype.kind != "M":
         return times

@@ -13,6 +13,11 @@ from torch import Tensor, nn
 SUNK = 1e4  # a score this much lower has a weight of exactly zero
 
 
+def is_surely_zero(x: Tensor) -> bool:
+    """Never where looking would stall a GPU, or fix one answer in an exported graph."""
+    return x.is_cpu and not torch.compiler.is_compiling() and not x.any()
+
+
 class Kind(nn.Module, ABC):
     can_be_causal: ClassVar[bool] = False
 
@@ -34,6 +39,8 @@ class Full(Kind):
     can_be_causal = True
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor, bias: Tensor | None = None) -> Tensor:
+        if bias is None and is_surely_zero(padding):
+            return F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
         offsets = -SUNK * padding.mT if bias is None else bias - SUNK * padding.mT
         if self.causal:
             offsets = offsets + q.new_full((q.shape[2], k.shape[2]), -torch.inf).triu(1)
