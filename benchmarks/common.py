@@ -3,12 +3,15 @@
 import argparse
 import logging
 import multiprocessing
+import re
 import resource
 import statistics
+import subprocess
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -64,6 +67,20 @@ def _one_thread():
     import torch
 
     torch.set_num_threads(1)
+
+
+@contextmanager
+def server(folder):
+    """A client of a real server for the folder's `model`, and its process id. It is killed at the end."""
+    import httpx
+
+    command = [sys.executable, "-m", "longcast", "serve", "model", "--port", "0", "--state", "state"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address, limits = re.search(r"http://[\d.:]+", process.stderr.readline())[0], httpx.Limits()
+            yield httpx.Client(base_url=address, timeout=120, trust_env=False, limits=limits), process.pid
+        finally:
+            process.kill()
 
 
 def show(rows):

@@ -1,52 +1,82 @@
-"""Seconds for each verb with default settings, on four shapes of table, from Python and from the command line."""
+"""Timer-XL's verbs through the command line and HTTP, on each shape of table; and a cold start beside neuralforecast's.
 
-import subprocess
+A command is timed from start to exit, with its whole peak memory. A request is timed as its client sees it, on the last
+250 steps of up to 500 series, with the server's growth.
+"""
+
+import json
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from common import arguments, median_seconds, show, timed
+from common import arguments, server, show, show_as_made
+from shapes import HORIZON, SHAPES, generated, measured, run, shown
 
 import longcast as lc
+from longcast.tables import records
 
-given = arguments(__doc__, model="timer-xl", steps=50)
-
-
-def panel(series, length):
-    random, rows = np.random.default_rng(0), series * length
-    price = random.uniform(1, 2, rows)
-    sales = random.poisson(random.lognormal(3, 1, series).repeat(length) / price) * 1.0
-    days = np.tile(pd.date_range("2023", periods=length), series)
-    table = pd.DataFrame({"item": np.arange(series).astype(str).repeat(length), "date": days, "price": price})
-    return table.assign(sales=np.where(days > days.max() - np.timedelta64(14, "D"), np.nan, sales))
+given = arguments(__doc__, steps=50, peer=1)
+COLD = """
+import pandas as pd
+from neuralforecast import NeuralForecast
+NeuralForecast.load("peer").predict(pd.read_parquet("table.parquet")).to_csv("next.csv")
+"""
 
 
-def command(*words):
-    subprocess.run([sys.executable, "-m", "longcast", *map(str, words), "--quiet"], check=True, capture_output=True)
+def longcast(*words):
+    return run(sys.executable, "-m", "longcast", *words, folder=folder)
 
 
-traffic = pd.read_parquet(given.data / "la_traffic_speed.parquet")
-SHAPES = {
-    "122 months": (lc.example("unemployment").query("industry == 'Finance'"), {"horizon": 12, "target": "rate"}),
-    "350,000 steps": (pd.read_parquet(given.data / "elia_load_15min.parquet"), {"horizon": 96}),
-    "10,000 series": (panel(10_000, 300), {"horizon": 14, "id": "item", "known": "price"}),
-    "207 variables": (traffic, {"horizon": 12, "target": traffic.columns[1:]}),
-}
-rows = []
-with tempfile.TemporaryDirectory() as folder:
-    model, file, out, page = (Path(folder, name) for name in ("m.longcast", "t.parquet", "out.parquet", "page.html"))
-    for name, (table, settings) in SHAPES.items():
-        table.to_parquet(file)
-        forecaster = lc.Forecaster(given.model, **settings, training=lc.Training(steps=given.steps))
-        verbs = {
-            f"fit {given.steps} steps": timed(lambda: forecaster.fit(table))[1],
-            "predict": median_seconds(lambda: forecaster.predict(table).to_pandas(), 3),
-            "backtest 3": timed(lambda: forecaster.backtest(table, 3, in_sample=True).metrics)[1],
-            "report": timed(lambda: forecaster.predict(table).report(page))[1],
-            "save, load": timed(lambda: (forecaster.save(model), lc.load(model)))[1],
-            "predict command": timed(lambda: command("predict", model, file, "--out", out))[1],
+def of_shape(name, shape):
+    table, roles = generated(*shape)
+    table.to_parquet(folder / "table.parquet")
+    settings = {"horizon": HORIZON, "model": "timer-xl", "steps": given.steps, **roles}
+    (folder / "settings.toml").write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
+    results = {
+        "fit": longcast("fit", "table.parquet", "--config", "settings.toml", "--out", "model"),
+        "predict": longcast("predict", "model", "table.parquet", "--out", "next.csv"),
+        "backtest": longcast("backtest", "table.parquet", "--config", "settings.toml", "--windows", 3),
+        "explain": longcast("explain", "model", "table.parquet"),
+    }
+    recent = table[table.unique_id < "s00500"].groupby("unique_id").tail(250)
+    history, rows = (json.dumps({"history": records(recent)}), {"rows": records(recent[recent.ds == recent.ds.max()])})
+    with server(folder) as (http, process):
+        http.headers["content-type"] = "application/json"
+        http.put("/streams/one", content=history).raise_for_status()
+        requests = {
+            "POST /forecast": [("/forecast", history)],
+            "POST /explain": [("/explain", history)],
+            "rows and forecast": [("/streams/one/rows", json.dumps(rows)), ("/streams/one/forecast", "{}")],
         }
-        rows.append({"table": name, **verbs})
-show(rows)
+        for verb, posts in requests.items():
+            results[verb] = measured(
+                lambda: [http.post(to, content=body).raise_for_status() for to, body in posts], process
+            )
+        http.delete("/streams/one")
+    return {"table": name, **{verb: shown(*result) for verb, result in results.items()}}
+
+
+def cold_start():
+    from neuralforecast import NeuralForecast
+    from neuralforecast.models import PatchTST
+    from peers import QUIET
+
+    table, roles = generated(7, 600, 1)
+    table.to_parquet(folder / "table.parquet")
+    sized = lc.PatchTST(width=128, heads=16, layers=3, feedforward=256, patch=16, stride=8)
+    lc.Forecaster(sized, horizon=24, lookback=512, training=lc.Training(steps=1), **roles).fit(table).save(
+        folder / "model"
+    )
+    peer = NeuralForecast([PatchTST(24, 512, max_steps=1, windows_batch_size=8, **QUIET)], freq="30min")
+    peer.fit(table)
+    peer.save(str(folder / "peer"), save_dataset=False)
+    own = min(longcast("predict", "model", "table.parquet", "--out", "next.csv") for _ in range(3))
+    other = min(run(sys.executable, "-c", COLD, folder=folder) for _ in range(3))
+    return {"cold start": shown(*own), "peer": shown(*other), "times": other[0] / own[0]}
+
+
+with tempfile.TemporaryDirectory() as root:
+    folder = Path(root)
+    show_as_made(of_shape(*pair) for pair in SHAPES.items())
+    if given.peer:
+        show([cold_start()])

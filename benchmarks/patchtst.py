@@ -1,20 +1,22 @@
-"""Timer-XL beside neuralforecast's PatchTST on ETTh1 at horizon 96: the time to reach its error, and a warm predict.
+"""Timer-XL beside neuralforecast's PatchTST on ETTh1 at horizon 96: the time to reach its error.
 
 PatchTST has lookback 512, 128 windows a step and its defaults otherwise. It is scored with its last weights and with
 those of its best validation loss, and the better of the two is the bar.
+Both sides are scored on every seventh test window.
 """
 
 import copy
 import time
 
-from common import LongHorizon, arguments, median_seconds, show, timed
+from common import LongHorizon, arguments, show, timed
 from neuralforecast import NeuralForecast
 from neuralforecast.models import PatchTST
 from peers import QUIET, Watch
 
-given = arguments(__doc__, seconds=600.0, limits=[3.0, 6.0, 60.0])
-HORIZON = 96
+given = arguments(__doc__, seconds=600.0, limits=[1.5, 3.0, 6.0])
+HORIZON, STRIDE = 96, 7
 data = LongHorizon.load(given.data, "ETTh1")
+WINDOWS = (len(data.table) - data.test - HORIZON) // STRIDE + 1
 long = data.table.melt("date", var_name="unique_id", value_name="y").rename(columns={"date": "ds"})
 history = long[long.ds < data.table.date[data.test]]
 
@@ -41,7 +43,7 @@ peer.fit(history, val_size=data.test - data.train)
 rows = []
 for name, weights in {"last": watch.last, "best": watch.weights or watch.last}.items():
     peer.models[0].load_state_dict(weights)
-    tested = peer.cross_validation(long, n_windows=None, test_size=len(data.table) - data.test, use_fitted=True)
+    tested = peer.cross_validation(long, n_windows=WINDOWS, step_size=STRIDE, use_fitted=True)
     rows.append(
         {
             "model": f"PatchTST, {name} weights",
@@ -51,13 +53,7 @@ for name, weights in {"last": watch.last, "best": watch.weights or watch.last}.i
     )
 for limit in given.limits:
     ours, seconds = timed(lambda: data.fit(HORIZON, time_limit=limit))
-    rows.append({"model": f"Timer-XL, time_limit={limit:g}", "seconds": seconds, "mse": data.score(ours)["mse"]})
+    rows.append(
+        {"model": f"Timer-XL, time_limit={limit:g}", "seconds": seconds, "mse": data.score(ours, STRIDE)["mse"]}
+    )
 show(rows)
-
-wide = data.table[: data.test]
-predictions = {
-    "PatchTST, from the table": lambda: peer.predict(history),
-    "PatchTST, from its stored copy": peer.predict,
-    "Timer-XL, from the table": lambda: ours.predict(wide).to_pandas(),
-}
-show([{"warm predict of 7 series": name, "ms": 1000 * median_seconds(work, 50)} for name, work in predictions.items()])

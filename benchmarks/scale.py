@@ -5,15 +5,14 @@ system drops when it needs room. Linux only. With --peer 1, both sides run a Pat
 With --peer 2, neuralforecast also runs from its own layout for large data, a folder for each series.
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import arguments, show
+from shapes import run
 
 given = arguments(__doc__, series=100_000, length=2000, model="auto", peer=0)
 OURS = """
@@ -57,18 +56,9 @@ def generate(folder):
 
 
 def measured(name, script, folder):
-    peaks, started = {"RssAnon": 0, "VmRSS": 0}, time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen([sys.executable, "-c", script], cwd=folder, stdout=log, stderr=log)
-        while process.poll() is None:
-            status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
-            peaks = {key: max(peak, int(status.get(key, "0").split()[0])) for key, peak in peaks.items()}
-            time.sleep(0.01)
-        log.seek(0)
-        assert process.returncode == 0, log.read().decode()
-    seconds = time.perf_counter() - started
+    seconds, resident, private = run(sys.executable, "-c", script, folder=folder)
     assert len(pd.read_parquet(folder / "next.parquet").dropna()) == 28 * given.series
-    return {"": name, "seconds": seconds, "private MB": peaks["RssAnon"] / 1024, "resident MB": peaks["VmRSS"] / 1024}
+    return {"": name, "seconds": seconds, "private MB": private, "resident MB": resident}
 
 
 scripts = {f"longcast {given.model}": OURS.format(repr(given.model), "")}

@@ -3,18 +3,15 @@
 Every answer is checked against the library. Then the server is killed in mid-run, and its streams checked again.
 """
 
-import re
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import httpx
 import numpy as np
 import pandas as pd
-from common import arguments, show, timed
+from common import arguments, server, show, timed
 
 import longcast as lc
 from longcast.tables import records
@@ -23,17 +20,6 @@ given = arguments(__doc__, clients=32, seconds=15)
 load = pd.read_parquet(given.data / "elia_load_15min.parquet")[:10_000]
 forecaster = lc.Forecaster("timer-xl", horizon=96, training=lc.Training(steps=20)).fit(load)
 tables, START = [load.assign(load=load.load * (1 + number)) for number in range(given.clients)], 3000
-
-
-@contextmanager
-def server(folder):
-    command = [sys.executable, "-m", "longcast", "serve", "model", "--port", "0", "--state", "state"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            address = re.search(r"http://[\d.:]+", process.stderr.readline())[0]
-            yield httpx.Client(base_url=address, timeout=60, trust_env=False, limits=httpx.Limits(max_connections=None))
-        finally:
-            process.kill()
 
 
 def feed(number):
@@ -58,13 +44,13 @@ def agrees(answer, table):
 
 with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(given.clients) as pool:
     forecaster.save(f"{folder}/model")
-    with server(folder) as http:
+    with server(folder) as (http, _):
         for number, table in enumerate(tables):
             http.put(f"/streams/{number}", json={"history": records(table[:START])}).raise_for_status()
         running = pool.map(feed, range(given.clients))
         time.sleep(given.seconds)
     waits, answers, counts = zip(*running, strict=True)
-    with server(folder) as http:
+    with server(folder) as (http, _):
         after = [http.post(f"/streams/{number}/forecast") for number in range(given.clients)]
 
 wrong = sum(

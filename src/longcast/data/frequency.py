@@ -14,20 +14,17 @@ from longcast.errors import LongcastError
 # Spellings that pandas has dropped and people still type.
 _OLD_ALIASES = {"H": "h", "T": "min", "S": "s", "L": "ms", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS"}
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
-SAMPLE_ROWS, FEWEST_SERIES = 2**20, 64
+SAMPLE_ROWS, FEWEST_SERIES = 2**18, 64
 
 
 def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
     """The grid that fits most of the times. The caller names the ones that it does not fit."""
     if len(times) <= SAMPLE_ROWS:
         return _grid_of(times, series)
-    # Some whole series show the step.
-    every, found, count = min(len(times) // SAMPLE_ROWS + 1, int(series.max()) // FEWEST_SERIES + 1), [], 0
-    for block in scratch.blocks(len(times)):
-        found.append(block.start + np.flatnonzero(series[block] % every == 0))
-        if (count := count + len(found[-1])) >= SAMPLE_ROWS:
-            break
-    rows = np.concatenate(found)
+    # Some series show the step, by a stretch from each part of the table.
+    every = min(len(times) // SAMPLE_ROWS + 1, int(series.max()) // FEWEST_SERIES + 1)
+    most = max(SAMPLE_ROWS * scratch.BLOCK // len(times), FEWEST_SERIES**2)
+    rows = np.concatenate([b.start + np.flatnonzero(series[b] % every == 0)[:most] for b in scratch.blocks(len(times))])
     some, owners = times[rows], series[rows] // every
     if (grid := _grid_of(some, owners)).duration < MINUTE:
         return grid

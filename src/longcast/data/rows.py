@@ -144,23 +144,23 @@ def number_series(frame: pd.DataFrame, ids: tuple[str, ...]) -> tuple[np.ndarray
     if not len(frame):
         raise LongcastError("The table has no rows. Check the file, or the filter that made it.")
     columns = {name: frame[find_column(frame, name)] for name in ids}
-    for name, column in columns.items():
-        if (empty := np.asarray(column.array.isna())).any():
-            raise LongcastError(f"Id column {name!r} is empty in row {empty.argmax() + 1:,}. Fill it or drop the row.")
     if not ids:
         return np.broadcast_to(np.int32(0), len(frame)), pd.DataFrame(index=range(1))
     series, keys = _numbered(columns, sort=True) if len(frame) <= scratch.BLOCK else _numbered_in_blocks(columns)
     for name, column in keys.items():
-        _warn_of_lookalikes(name, pd.unique(column))
+        if column.isna().any():
+            row = columns[name].isna().to_numpy().argmax() + 1
+            raise LongcastError(f"Id column {name!r} is empty in row {row:,}. Fill it or drop the row.")
+        _warn_of_lookalikes(name, column)
     return series, pd.DataFrame(keys, copy=False)
 
 
 def _numbered(columns: dict[str, pd.Series], *, sort: bool) -> tuple[np.ndarray, Ids]:
-    series, count = np.zeros(0, np.int64), 1
+    series, count = np.zeros(1, np.int64), 1
     for column in columns.values():
         codes, values = pd.factorize(column, sort=sort)
-        if count > 1:
-            codes, values = pd.factorize(series * len(values) + codes, sort=sort)
+        if count > 1 or codes.min() < 0:  # an empty id makes a series too, for the caller to refuse
+            codes, values = pd.factorize(series * (len(values) + 1) + codes, sort=sort)
         series, count = codes, len(values)
     example = np.empty(count, np.int64)
     example[series] = np.arange(len(series))
@@ -185,7 +185,7 @@ def _numbered_in_blocks(columns: dict[str, pd.Series]) -> tuple[np.ndarray, Ids]
 def _warn_of_lookalikes(column: str, ids: Any) -> None:
     """They may be one series typed in two ways, or two: some systems' keys differ by case alone."""
     spellings: dict[str, str] = {}
-    for text in (each for each in ids.tolist() if isinstance(each, str)):
+    for text in (each for each in dict.fromkeys(ids.tolist()) if isinstance(each, str)):
         plain = folded(text).rstrip(".")
         if (other := spellings.setdefault(plain, text)) != text:
             warnings.warn(

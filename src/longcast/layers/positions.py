@@ -68,12 +68,24 @@ def waves(phase: Tensor, cycle: Cycle) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()])
 
 
+def once_if_alike(calendar: Tensor) -> Tensor:
+    """`[1, ...]` from `[window, ...]` if all windows have the same dates, as those of one forecast usually do."""
+    if len(calendar) < 2 or torch.is_grad_enabled() or not calendar.is_cpu:  # looking would stall a GPU
+        return calendar
+    bits = calendar.view(torch.int32)  # so that NaN equals NaN
+    return calendar[:1] if torch.equal(bits[1:], bits[:-1]) else calendar
+
+
 class CalendarChannels:
     """A batch's calendar as channels: waves for each cycle, and the markers as they are."""
 
     def __init__(self, problem: Problem) -> None:
         self.cycles = problem.cycles
         self.size = problem.calendar_columns + sum(2 * HARMONICS[cycle] - 1 for cycle in self.cycles)
+
+    def last(self, calendar: Tensor) -> Tensor:
+        """`[..., column]` to `[..., channel]`."""
+        return self(calendar.movedim(-1, 0)).movedim(0, -1)
 
     def __call__(self, calendar: Tensor) -> Tensor:
         """`[column, ...]` to `[channel, ...]`."""

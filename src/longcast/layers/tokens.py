@@ -15,7 +15,7 @@ from longcast.layers.attention import Places
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import first_reading, present
 from longcast.layers.linear import Linear
-from longcast.layers.positions import CalendarChannels, Positions, PositionsName
+from longcast.layers.positions import CalendarChannels, Positions, PositionsName, once_if_alike
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Tokens(nn.Module):
         starts = (ends + 1 - self.stride).clamp_(min=0)
         calendar, times = steps.calendar[:, starts], steps.times[:, starts] / self.stride
         if self.calendar.size:
-            patches = torch.cat([patches, self.calendar(calendar.movedim(-1, 0)).movedim(0, -1)], -1)
+            patches = torch.cat([patches, self.calendar.last(once_if_alike(calendar)).expand(len(patches), -1, -1)], -1)
         x = self.dropout(self.positions(self.embed(patches), times, calendar[..., : self.cycles])) + steps.context
         padding = ends < first_reading(seen.amax(-1)).clamp_(max=steps.origin - 1)
         return x, Places(ends + 1 - steps.origin, times, padding.float())

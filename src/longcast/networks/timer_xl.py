@@ -266,7 +266,7 @@ class Extended(Decoder):
         level, spread = batch.level.expand(patches.shape[:3]), batch.spread.expand(patches.shape[:3])
         # Each patch has its own units, so its token is told how they differ from the last patch's.
         moved = level.diff(prepend=level[..., :1]) / spread, spread.log().diff(prepend=spread[..., :1].log())
-        shared = [self.calendar(batch.calendar[:, self.patch - 1 : length : self.patch].movedim(-1, 0)).movedim(0, -1)]
+        shared = [self.calendar.last(batch.calendar[:, self.patch - 1 : length : self.patch])]
         for inputs in (batch.known[:, :length], batch.observed):
             if inputs.shape[-1]:
                 by_token = inputs.nan_to_num().unflatten(1, (-1, self.patch)).transpose(2, 3).flatten(0, 1)

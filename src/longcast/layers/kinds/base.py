@@ -11,9 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 SUNK = 1e4  # a score this much lower has a weight of exactly zero
+NARROW, CACHED_SCORES = 8, 2**21
 
 
-def is_surely_zero(x: Tensor) -> bool:
+def _is_surely_zero(x: Tensor) -> bool:
     """Never where looking would stall a GPU, or fix one answer in an exported graph."""
     return x.is_cpu and not torch.compiler.is_compiling() and not x.any()
 
@@ -39,9 +40,15 @@ class Full(Kind):
     can_be_causal = True
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor, bias: Tensor | None = None) -> Tensor:
-        if bias is None and is_surely_zero(padding):
-            return F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
-        offsets = -SUNK * padding.mT if bias is None else bias - SUNK * padding.mT
-        if self.causal:
-            offsets = offsets + q.new_full((q.shape[2], k.shape[2]), -torch.inf).triu(1)
-        return F.scaled_dot_product_attention(q, k, v, offsets)
+        # With heads this narrow, the fused kernel cannot fill a processor's vectors. Queries along the last axis can.
+        narrow = q.is_cpu and q.shape[3] <= NARROW and q[..., 0].numel() * k.shape[2] <= CACHED_SCORES
+        offsets = None if _is_surely_zero(padding) else -SUNK * padding.mT
+        if bias is not None:
+            offsets = bias if offsets is None else bias + offsets
+        if self.causal and (narrow or offsets is not None):
+            later = q.new_full((q.shape[2], k.shape[2]), -torch.inf).triu(1)
+            offsets = later if offsets is None else later + offsets
+        if not narrow:
+            return F.scaled_dot_product_attention(q, k, v, offsets, is_causal=self.causal and offsets is None)
+        scores = k @ (q * q.shape[3] ** -0.5).mT
+        return (v.mT @ (scores if offsets is None else scores + offsets.mT).softmax(2)).mT
