@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.layers.inputs import InputChannels
-from longcast.layers.linear import Linear
 from longcast.layers.positions import CalendarChannels, once_if_alike
 
 HIDDEN = 32
@@ -23,21 +22,28 @@ class Effects(nn.Module):
     def __init__(self, problem: Problem, width: int) -> None:
         super().__init__()
         self.known, self.calendar = InputChannels(problem.known, most_channels=4), CalendarChannels(problem)
-        self.hidden = Linear(2 * self.known.size + self.calendar.size, HIDDEN)
+        self.hidden = nn.Linear(2 * self.known.size + self.calendar.size, HIDDEN)
         self.context, self.has_static = nn.Linear(width, HIDDEN, bias=False), bool(problem.static)
         self.weights = nn.Parameter(torch.zeros(1 + problem.targets, 1, self.known.size + HIDDEN))  # shared, and own
 
     def forward(self, batch: Batch, static: Tensor) -> Tensor:
         """`[B, N, L + H]`, at a mean of zero over the history. `static` is `[B, D]`."""
-        length, alone = batch.past.shape[-1], not self.known.size
-        features = self.calendar.last(once_if_alike(batch.calendar) if alone else batch.calendar)
-        if not alone:
-            known = self.known(batch.known).nan_to_num()
-            features = torch.cat([known, F.pad(known, (0, 0, 1, -1)), features], -1)
-        hidden = self.hidden(features)
-        hidden = F.silu(hidden + self.context(static)[:, None] if self.has_static else hidden)
-        hidden = hidden if alone else torch.cat([4 * known, hidden], -1)
-        weights = self.weights[0] + self.weights[1 + batch.target, 0]
-        effects = weights @ (hidden[0].T if len(hidden) == 1 else hidden.mT)
+        # Channels come first, which makes each layer one product over contiguous rows.
+        length, alone = batch.past.shape[-1], not (self.known.size or self.has_static)
+        features = self.calendar((once_if_alike(batch.calendar) if alone else batch.calendar).movedim(-1, 0))
+        if self.known.size:
+            known = self.known(batch.known).nan_to_num().movedim(-1, 0)
+            features = torch.cat([known, F.pad(known, (1, -1)), features])
+        hidden = torch.addmm(self.hidden.bias[:, None], self.hidden.weight, features.flatten(1))
+        hidden = hidden.unflatten(1, features.shape[1:])
+        hidden = F.silu(hidden + self.context(static).T[..., None] if self.has_static else hidden)
+        hidden = torch.cat([4 * known, hidden]) if self.known.size else hidden
+        # Every target's effect costs less than picking each window's own weights, unless there are very many.
+        weights = self.weights[0] + self.weights[1:, 0]
+        if len(weights) <= HIDDEN or hidden.shape[1] == 1:
+            every = (weights @ hidden.flatten(1)).unflatten(1, hidden.shape[1:]).transpose(0, 1)
+            effects = every.take_along_dim(batch.target[..., None], 1) if len(weights) > 1 else every
+        else:
+            effects = weights[batch.target] @ hidden.transpose(0, 1)
         seen = ~batch.past.isnan()
         return effects - (effects[..., :length] * seen).sum(-1, keepdim=True) / seen.sum(-1, keepdim=True).clamp(min=1)

@@ -40,9 +40,9 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias, values = self.weight, self.bias, input.numel()
-        if not input.is_cpu or not torch.backends.mkldnn.enabled:
+        if not input.is_cpu or values * self.out_features < MANY_PRODUCTS or not torch.backends.mkldnn.enabled:
             return F.linear(input, weight, bias)
-        direct = values * self.out_features >= MANY_PRODUCTS and input.dtype == torch.float32 and _is_plain()
+        direct = input.dtype == torch.float32 and _is_plain()
         if direct and not torch.is_grad_enabled():
             return _by_onednn(input, weight, bias)
         if values >= MANY_ROWS * self.in_features:  # as a 1 by 1 convolution, whose gradient suits a tall input best
