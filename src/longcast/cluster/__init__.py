@@ -27,12 +27,16 @@ def on_ray(address: str = "local", *, workers: int | None = None) -> Iterator[No
         raise LongcastError(f"workers={workers} is not valid. Give 1 or more.")
     with needing("ray", "Ray"):
         import ray
+        import ray.data
 
         from longcast.cluster.ray_engine import RayEngine
         from longcast.cluster.resources import Resources
     with ExitStack() as stack:
         if not ray.is_initialized():
             stack.enter_context(_connected(address))
+        for chatty in map(logging.getLogger, ("ray.data", "ray.train")):
+            stack.callback(chatty.setLevel, chatty.level)
+            chatty.setLevel(logging.ERROR)
         resources = Resources.of_cluster(workers)
         log.info("Running on Ray with %d workers.", resources.workers)
         stack.callback(ENGINE.reset, ENGINE.set(partial(RayEngine, resources=resources)))
@@ -50,6 +54,7 @@ def _connected(address: str) -> Iterator[None]:
         if address == "local":  # Ray has no other switch that keeps it off the network
             os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
             stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+            os.environ.setdefault("RAY_worker_niceness", "0")  # or any other busy program would starve the workers
             options = {"include_dashboard": False}
         elif address != "auto":
             address = _reachable(address)

@@ -123,7 +123,8 @@ def joined(ids: Iterable[object]) -> str:
 
 def labels(keys: pd.DataFrame) -> pd.Index:
     """One text for each series, equal wherever its ids are, whatever type they were stored as."""
-    return pd.Index([joined(ids) for ids in keys.to_numpy(object)], dtype=object)
+    rows = keys.to_numpy(object).tolist()
+    return pd.Index([ids[0] if len(ids) == 1 and type(ids[0]) is str else joined(ids) for ids in rows], dtype=object)
 
 
 def hashes(keys: pd.DataFrame) -> np.ndarray:

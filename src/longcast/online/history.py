@@ -32,15 +32,18 @@ class Track:
         A value replaces the one that is held, and an empty cell leaves it. The oldest step stands in for those that
         were cut off, by taking the last reading of each target that it lacks.
         """
-        old = self.values
-        start, stop = max(int(steps[:1].min(initial=0)), end - keep), max(int(steps[-1:].max(initial=-1)) + 1, len(old))
-        values = np.full((stop - start, old.shape[1]), np.nan)
-        kept = old[max(start, 0) :]
-        values[max(-start, 0) :][: len(kept)] = kept
-        cut = np.searchsorted(steps, start)
-        places, fresh = steps[cut:] - start, rows[cut:]
-        values[places] = np.where(np.isnan(fresh), values[places], fresh)
-        for target in np.flatnonzero(np.isnan(values[0, :targets])):
+        old, (earliest, latest) = self.values, (int(steps[0]), int(steps[-1])) if len(steps) else (0, -1)
+        start, stop = max(min(earliest, 0), end - keep), max(latest + 1, len(old))
+        values, kept, lead = np.empty((stop - start, old.shape[1])), old[max(start, 0) :], max(-start, 0)
+        values.fill(np.nan)
+        values[lead : lead + len(kept)] = kept
+        cut = 0 if earliest >= start else steps.searchsorted(start)
+        if latest - earliest + 1 == len(steps) and not cut:  # a run of steps, which is usual, needs no indexing
+            np.copyto(values[earliest - start : latest + 1 - start], rows, where=rows == rows)
+        else:
+            places, fresh = steps[cut:] - start, rows[cut:]
+            values[places] = np.where(np.isnan(fresh), values[places], fresh)
+        for target in np.isnan(values[0, :targets]).nonzero()[0]:
             earlier = np.append(old[: max(start, 0), target], rows[:cut, target][steps[:cut] >= 0])
             order = np.append(np.arange(len(old))[: max(start, 0)], steps[:cut][steps[:cut] >= 0])
             if (seen := ~np.isnan(earlier)).any():
@@ -81,14 +84,14 @@ class History:
                 )
             tracks[labels[number]] = Track(int(rows.timeline.first[number]), 0, table[:0], static[number])
 
-        ends, firsts = target_ends.max(axis=0).tolist(), rows.timeline.first.tolist()
-        for number, name in enumerate(labels):
-            track, own = tracks[name], slice(edges[number], edges[number + 1])
+        ends, firsts, bounds = target_ends.max(axis=0).tolist(), rows.timeline.first.tolist(), edges.tolist()
+        for number, name in enumerate(labels.tolist()):
+            track, own = tracks[name], slice(bounds[number], bounds[number + 1])
             offset, remainder = divmod(firsts[number] - track.first, stride)
             end = max(track.end, offset + ends[number]) if ends[number] else track.end
-            if fault := self._fault(track, steps[own] + offset, end, remainder, static[number]):
+            if fault := self._fault(track, placed := steps[own] + offset, end, remainder, static[number]):
                 raise LongcastError(f"The row of {rows.where(order[own][-1])} {fault}")
-            tracks[name] = track.merged(steps[own] + offset, table[own], end, keep, len(roles.target), stride)
+            tracks[name] = track.merged(placed, table[own], end, keep, len(roles.target), stride)
         if not joining:
             return replace(history, tracks=tracks)
         keys = _sorted(history.keys, rows.timeline.keys.set_axis(labels).take(joining))
@@ -125,7 +128,7 @@ class History:
             return f"is off the grid ({self.grid}) of the rows before it. Correct its time."
         silence = int(steps[-1]) - len(track.values) - len(steps)
         wild = track.end and silence > 2 * track.end and silence * self.grid.duration > LONGEST_SILENCE
-        if wild or silence > MAX_EMPTY_STEPS or steps[-1] - end >= MOST_CLOSING_ROWS:
+        if wild or silence > MAX_EMPTY_STEPS or int(steps[-1]) - end >= MOST_CLOSING_ROWS:
             last = self.grid.times(np.array([track.first + (track.end - 1) * self.grid.stride]), self.like)[0]
             return (
                 f"lies too far after its last reading, at {show_time(last)}. Correct its time; or, if it is right, "
