@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
 import pandas as pd
 from optuna.trial import TrialState
@@ -18,6 +19,7 @@ from longcast.errors import LongcastError
 from longcast.selection.spaces import Space
 
 log = logging.getLogger("longcast")
+FREE_SETTINGS = 3
 Changes = dict[str, Any]  # from the defaults
 Score = Callable[[Changes, int], float]  # the loss on one fold, over that of the defaults
 
@@ -27,7 +29,8 @@ class Study:
         self.study = study
         # The defaults are good, so the search starts from them and not from random points.
         seed = (seed + len(study.trials)) % 2**32
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=True, seed=seed)
+        self.random = np.random.default_rng(seed)
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=False, seed=seed)
         study.pruner = optuna.pruners.MedianPruner(n_startup_trials=1)
 
     @classmethod
@@ -69,6 +72,9 @@ class Study:
             ended = self._ended()
             if len(ended) >= min(trials, math.prod(len(v) for _, v in space.values())) or self._late(deadline):
                 break
+            # With every setting free at once, nearly every trial has one that spoils it.
+            free = self.random.permutation(list(space))[:FREE_SETTINGS]
+            self.study.enqueue_trial({name: rung for name, rung in self.study.best_params.items() if name not in free})
             trial = self.study.ask(dict(rungs))
             if any(trial.params == earlier.params for earlier in ended):
                 self.study.tell(trial, state=TrialState.FAIL)
