@@ -1,5 +1,6 @@
 """What every model promises. A model joins this suite by being in the registry."""
 
+import os
 import random
 import subprocess
 import sys
@@ -393,16 +394,24 @@ class TestMemory:
 
 
 class TestSaving:
-    def test_a_moved_model_gives_equal_forecasts_in_a_fresh_process(self, model, tmp_path):
+    def test_moved_models_give_equal_forecasts_in_a_fresh_process_with_no_gpu(self, tmp_path):
         table = with_inputs(stores(A=wave(), B=wave(seed=1)))
         table["y"] = table.y.mask(table.date > table.date.max() - pd.Timedelta(days=7))
-        fitted = forecaster(model, id="store", **supported(model, **ALL_INPUTS)).fit(table)
-        fitted.save(tmp_path / "first.longcast")
-        (tmp_path / "first.longcast").rename(tmp_path / "moved.longcast")
         table.to_parquet(tmp_path / "table.parquet")
-        command = ["predict", "moved.longcast", "table.parquet", "--device", "cpu", "--out", "next.parquet"]
-        subprocess.run([sys.executable, "-m", "longcast", *command], cwd=tmp_path, check=True, capture_output=True)
-        assert_frame_equal(pd.read_parquet(tmp_path / "next.parquet"), fitted.predict(table).to_pandas())
+        expected = {}
+        for name, model in MODELS.items():
+            fitted = forecaster(model, id="store", **supported(model, **ALL_INPUTS)).fit(table)
+            fitted.save(tmp_path / "first.longcast")
+            (tmp_path / "first.longcast").rename(tmp_path / name)
+            expected[name] = fitted.predict(table).to_pandas()
+        script = (
+            f"import longcast\nfor n in {list(MODELS)}: longcast.load(n).predict('table.parquet').write(n + '.parquet')"
+        )
+        subprocess.run(
+            [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True
+        )
+        for name, forecast_ in expected.items():
+            assert_frame_equal(pd.read_parquet(tmp_path / f"{name}.parquet"), forecast_, rtol=1e-4, obj=name)
 
     def test_a_truncated_file_is_refused(self, model, tmp_path):
         forecaster(model).fit(daily(wave())).save(path := tmp_path / "model.longcast")

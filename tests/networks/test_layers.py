@@ -1,6 +1,7 @@
 """Each layer against a plain transcription of its formula."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from longcast.data.problem import Problem
 from longcast.layers.dropout import Dropout
+from longcast.layers.effects import Effects
 from longcast.layers.history import Trailing, carried_forward, seasonal_mean
+from longcast.layers.linear import Linear
 from longcast.layers.quantiles import ordered
 from longcast.training.losses import step_loss
 
@@ -53,3 +57,33 @@ def test_dropout_keeps_the_mean_and_rests_in_evaluation():
     dropped = layer(x)
     assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.3, 1), abs=0.01)
     assert layer.eval()(x) is x
+
+
+@pytest.mark.parametrize("shape", [(3, 8), (32, 7, 128), (9, 200, 64)], ids=["small", "wide", "tall"])
+@pytest.mark.parametrize("bias", [True, False])
+def test_each_route_of_a_linear_layer_is_the_product(shape, bias):
+    torch.manual_seed(0)
+    layer, x = Linear(shape[-1], 160, bias=bias), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
+    given, pull = [x.requires_grad_(), *layer.parameters()], torch.randn(*shape[:-1], 160)
+    expected = x.double() @ layer.weight.double().T + (layer.bias if bias else 0)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(x), expected.float())
+    gradients = (torch.autograd.grad(y, given, pull) for y in (layer(x), expected.float()))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("targets", [1, 3, 40])
+@pytest.mark.parametrize("alike", [True, False], ids=["same dates", "other dates"])
+def test_the_calendar_s_effect_is_each_target_s_own(targets, alike):
+    torch.manual_seed(0)
+    sizes = {"horizon": 2, "lookback": 6, "levels": [0.5], "values": 9, "longest": 9, "seasons": (), "cycles": ["week"]}
+    nothing = dict.fromkeys(["known", "observed", "static"], ())
+    layer = Effects(Problem(deviation=[1] * targets, variation=[1] * targets, **sizes, **nothing), 4)
+    torch.nn.init.normal_(layer.weights)
+    calendar, target = torch.rand(1 if alike else 5, 8, 1).expand(5, -1, -1), torch.randint(targets, (5, 1))
+    angles = 2 * math.pi * calendar * torch.arange(1, 4)
+    hidden = torch.nn.functional.silu(layer.hidden(torch.cat([angles.sin(), angles.cos()], -1)))
+    plain = (hidden * (layer.weights[0] + layer.weights[1 + target[:, 0]])).sum(-1)[:, None]
+    with torch.no_grad():
+        found = layer(SimpleNamespace(past=torch.ones(5, 1, 6), target=target, calendar=calendar), None)
+    torch.testing.assert_close(found, plain - plain[..., :6].mean(-1, keepdim=True))

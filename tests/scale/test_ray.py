@@ -16,7 +16,10 @@ from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.cluster import training
+from longcast.cluster.gathering import gathered, lightened
 from longcast.cluster.ray_engine import RayEngine
+from longcast.engine import Engine
+from longcast.evaluation.folds import Plan
 
 MODEL = lc.TimerXL(width=16, heads=2, layers=1, dropout=0)
 
@@ -91,6 +94,16 @@ def test_ray_gives_what_one_process_gives_even_if_a_worker_is_killed(cli, monkey
     assert_frame_equal(pd.read_parquet("two.parquet"), pd.read_parquet("one.parquet"))
     doors = [ipaddress.ip_address(door.removeprefix("::ffff:")) for door in Path("doors").read_text().split()]
     assert doors and [door for door in doors if not door.is_loopback] == []
+
+
+def test_a_bucket_whose_series_are_too_short_for_a_window_adds_none():
+    table = stores(A=wave(), B=wave(5), C=wave(90, 1))
+    fitted, plan = forecaster("linear", id="store").fit(table), Plan(horizon=7, windows=3)
+    buckets = [Engine(table[table.store == name], fitted._fitted.schema.layout) for name in "CBA"]
+    whole = gathered([lightened(bucket.backtest(fitted._fitted, plan, range(3)), 40) for bucket in buckets])
+    expected = fitted.backtest(table, 3, in_sample=True)
+    assert_frame_equal(whole.to_pandas(), expected.to_pandas())
+    assert_frame_equal(whole.by_series(), expected.by_series())
 
 
 def test_an_unreachable_cluster_is_named_and_nothing_is_written(cli):

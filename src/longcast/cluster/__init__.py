@@ -22,6 +22,7 @@ def on_ray(address: str = "local", *, workers: int | None = None) -> Iterator[No
 
     `address` is "local" for an instance of its own on the loopback address, "auto" for the cluster that this machine
     belongs to, or a head node's "host:port". `workers` is by default one for each GPU, or else for each node.
+    A process that has already called `ray.init` keeps its connection.
     """
     if workers is not None and workers < 1:
         raise LongcastError(f"workers={workers} is not valid. Give 1 or more.")

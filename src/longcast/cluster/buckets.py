@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import ray
+from ray.data.context import ShuffleStrategy
 
 from longcast.cluster.relay import Relayed, values
 from longcast.data.rows import hashes, number_series
@@ -22,7 +24,7 @@ from longcast.tables.parquet import PIECE_CELLS, Piece, is_parquet, parquet_piec
 from longcast.tables.reader import naming
 
 Read = Callable[[], pd.DataFrame]
-PIECES_A_BUCKET = 2
+PIECES_A_BUCKET = 4
 
 
 def readers(table: Table, layout: Layout) -> list[Read]:
@@ -41,23 +43,27 @@ class Buckets:
         count = max(workers, -(-len(tables[0]) // PIECES_A_BUCKET))
         jobs = [(which, order, read) for which, reads in enumerate(tables) for order, read in enumerate(reads)]
         self.layout, self.tables = layout, len(tables)
-        context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = context.print_on_execution_start = False
-        context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED  # it needs no idle cores
-        listed = ray.put(jobs)
-        dealt = ray.data.range(len(jobs), override_num_blocks=len(jobs)).flat_map(
-            partial(_dealt, [listed], layout, count)
-        )
-        self.rows = dealt.repartition(count).materialize()
+        numbers = ray.data.range(len(jobs), override_num_blocks=len(jobs))
+        numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False
+        numbers.context.shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED  # the others hold cores while idle
+        with _failing_plainly():
+            dealt = numbers.flat_map(partial(_dealt, [ray.put(jobs)], layout, count))
+            self.rows = dealt.repartition(count).materialize()
 
     def each(self, work: Callable[..., Any], **options: Any) -> list[Any]:
         """What `work` makes of each bucket's frames, one for each table."""
-        apply = partial(_applied, [ray.put(work)], self.layout, self.tables)
-        results = self.rows.groupby("bucket").map_groups(apply, batch_format="pandas", **options)
-        try:
+        with _failing_plainly():
+            apply = partial(_applied, [ray.put(work)], self.layout, self.tables)
+            results = self.rows.groupby("bucket").map_groups(apply, batch_format="pandas", **options)
             return [found for found in values(pickle.loads(row["result"]) for row in results.iter_rows()) if found]
-        except ray.exceptions.RayError as error:
-            raise LongcastError(f"Ray could not finish: {error}") from error
+
+
+@contextmanager
+def _failing_plainly() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayError as error:  # a full disk, or nodes lost more often than Ray tries again
+        raise LongcastError(f"Ray could not finish, and nothing was written. {error}") from error
 
 
 def _read(piece: Piece, layout: Layout, label: str) -> pd.DataFrame:
