@@ -13,6 +13,7 @@ import longcast as lc
 from longcast.engine import Engine
 from longcast.selection.models import CONFIGS
 from longcast.selection.spaces import space
+from longcast.selection.study import Study
 
 TINY = lc.TimerXL(width=16, heads=2)
 
@@ -38,6 +39,18 @@ def test_it_finds_the_lookback_that_reaches_the_answer():
     assert tuned.backtest(table).metrics["mae"] < 0.1 * plain.backtest(table).metrics["mae"]
     assert tuned.trials.loss[0] < 0.2 and tuned.trials.query("trial == 0").loss.item() == 1
     assert tuned.choice.startswith("Tuning chose lookback=")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_search_through_ten_settings_runs_every_trial_and_closes_in(seed):
+    ladders = {name: (0, [-2, -1, 0, 1, 2]) for name in "abcdefghij"}
+
+    def score(changes, fold):  # 1 at the defaults, and 0.7 at best
+        return 0.7 + 0.1 * sum(abs(changes.get(name, 0) - (name in "abc")) for name in ladders)
+
+    with Study.opened(None, "", seed) as study:
+        study.run(ladders, score, folds=1, trials=60, deadline=np.inf, seconds=0)
+        assert len(study.table()) == 60 and study.best[1] < 0.85
 
 
 def test_folds_roll_back_from_the_end_and_a_poor_trial_stops_early(fits):

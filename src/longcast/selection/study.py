@@ -19,7 +19,7 @@ from longcast.errors import LongcastError
 from longcast.selection.spaces import Space
 
 log = logging.getLogger("longcast")
-FREE_SETTINGS = 3
+FREE_SETTINGS = 2
 Changes = dict[str, Any]  # from the defaults
 Score = Callable[[Changes, int], float]  # the loss on one fold, over that of the defaults
 
@@ -27,10 +27,10 @@ Score = Callable[[Changes, int], float]  # the loss on one fold, over that of th
 class Study:
     def __init__(self, study: optuna.Study, seed: int) -> None:
         self.study = study
-        # The defaults are good, so the search starts from them and not from random points.
         seed = (seed + len(study.trials)) % 2**32
         self.random = np.random.default_rng(seed)
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=False, seed=seed)
+        # Few candidates keep it trying new rungs; with many it would propose the best trial again and again.
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=4, n_ei_candidates=2, multivariate=False, seed=seed)
         study.pruner = optuna.pruners.MedianPruner(n_startup_trials=1)
 
     @classmethod
