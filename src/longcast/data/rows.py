@@ -174,12 +174,17 @@ def _numbered_in_blocks(columns: dict[str, pd.Series]) -> tuple[np.ndarray, Ids]
     keys, found, start = {name: column.array[:0] for name, column in columns.items()}, 0, 0
     while start < len(series):
         block = slice(start, start := start + max(scratch.BLOCK, 8 * found))
-        both = {name: pd.concat([pd.Series(keys[name]), column.iloc[block]]) for name, column in columns.items()}
+        # A series' rows mostly lie together, and comparing neighbours is quicker than looking each one up.
+        own = {name: column.iloc[block].array for name, column in columns.items()}
+        changes = [pd.Series(ids[1:] != ids[:-1]).to_numpy(bool, na_value=True) for ids in own.values()]
+        heads = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
+        both = {name: pd.concat([pd.Series(keys[name]), pd.Series(ids.take(heads))]) for name, ids in own.items()}
         numbers, keys = _numbered(both, sort=False)
-        series[block], found = numbers[found:], int(numbers.max()) + 1
+        series[block] = numbers[found:].repeat(np.diff(heads, append=len(changes[0]) + 1))
+        found = int(numbers.max()) + 1
     ranks, keys = _numbered({name: pd.Series(ids) for name, ids in keys.items()}, sort=True)
     for block in scratch.blocks(len(series)):
-        series[block] = ranks[series[block]]
+        series[block] = ranks.take(series[block])
     return series, keys
 
 
@@ -205,13 +210,14 @@ def place(times: pd.Index, series: np.ndarray, keys: pd.DataFrame, grid: Grid, *
     for block in scratch.blocks(len(step)):
         own = times if len(times) <= scratch.BLOCK else times[block]
         step[block], off_calendar = grid.ticks(own)  # until each series' first is known
-        np.minimum.at(first, series[block], step[block])
-        np.maximum.at(last, series[block], step[block])
+        heads = np.flatnonzero(np.append(True, series[block][1:] != series[block][:-1]))
+        np.minimum.at(first, series[block][heads], np.minimum.reduceat(step[block], heads))
+        np.maximum.at(last, series[block][heads], np.maximum.reduceat(step[block], heads))
         if off_calendar is not None and off_calendar.any():
             _refuse_stray(timeline, own, series[block], off_calendar)
     rows = Rows(timeline, series, step, (last - first) // grid.stride + 1)
     for block in scratch.blocks(len(step)):
-        elapsed = step[block] - first[series[block]]
+        elapsed = step[block] - first.take(series[block])
         step[block] = elapsed // grid.stride
         if (remainder := elapsed - step[block] * grid.stride).any():
             _refuse_stray(timeline, times[block], series[block], remainder)
@@ -227,7 +233,7 @@ def _filled(rows: Rows) -> np.ndarray:
     """Which steps of all the series have a row. None may have two."""
     filled, offsets = scratch.full((rows.lengths.sum(),), False, bool), np.cumsum(rows.lengths) - rows.lengths
     for block in scratch.blocks(len(rows.step)):
-        filled[offsets[rows.series[block]] + rows.step[block]] = True
+        filled[offsets.take(rows.series[block]) + rows.step[block]] = True
     if np.count_nonzero(filled) < len(rows.step):
         filled.fill(False)
         for block in scratch.blocks(len(rows.step)):

@@ -119,4 +119,4 @@ class Source:
         """Each part, and which of its rows lie from step `starts` of their series up to `stops`."""
         for part in self.parts():
             series, step = part.rows.series, part.rows.step
-            yield part, np.flatnonzero((step >= starts[series]) & (step < stops[series]))
+            yield part, np.flatnonzero((step >= starts.take(series)) & (step < stops.take(series)))

@@ -70,10 +70,13 @@ def examples(fitted: Fitted) -> dict[type[Body], dict[str, Any]]:
             next(iter(encoder.values), "") if isinstance(encoder, Category) else encoder.off or round(encoder.mean, 3)
         )
 
-    table = pd.DataFrame({roles.time: grid.times(grid.ticks(start)[0] + steps * grid.stride, start)})
-    table = table.assign(**dict.fromkeys(roles.id, "example"), **dict.fromkeys(roles.target, 10.0 + steps % 3))
-    table = table.assign(
-        **{encoder.name: usual(encoder) for encoder in (*schema.known, *schema.observed, *schema.static)}
+    table = pd.DataFrame(
+        {
+            roles.time: grid.times(grid.ticks(start)[0] + steps * grid.stride, start),
+            **dict.fromkeys(roles.id, "example"),
+            **dict.fromkeys(roles.target, 10.0 + steps % 3),
+            **{encoder.name: usual(encoder) for encoder in (*schema.known, *schema.observed, *schema.static)},
+        }
     )
     history = records(table[:EXAMPLE_ROWS])
     future = {"future": records(table[EXAMPLE_ROWS:][[roles.time, *roles.id, *roles.known]])} if schema.known else {}
