@@ -67,4 +67,5 @@ for tick in range(given.ticks):
         stream.predict()
     if tick % (given.ticks // 10) == given.ticks // 10 - 1:
         sizes.append(psutil.Process().memory_info().rss >> 20)
-print("MB after each tenth of the ticks, with a forecast at every tenth tick:", *sizes)
+if sizes:
+    print("MB after each tenth of the ticks, with a forecast at every tenth tick:", *sizes)

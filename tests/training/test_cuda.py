@@ -1,9 +1,13 @@
 """The CUDA path, against the plain step and against the processor. With a GPU, the whole suite runs on it too."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
 from helpers import LEVELS, forecaster, stores, wave
+from pandas.testing import assert_frame_equal
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import longcast as lc
 from longcast.layers.kinds import KINDS
@@ -51,6 +55,32 @@ def test_constants_are_made_once_and_change_no_result():
         first, second = work(), work()
     torch.testing.assert_close(first, work())
     assert first[0] is second[0] and first[1] is second[1]
+
+
+class NothingForTheHost(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        name = func.overloadpacket.__name__
+        assert name not in ("_local_scalar_dense", "nonzero", "equal", "masked_select"), f"{name} would wait for a GPU"
+        assert name != "lift_fresh" or not args[0].ndim, "this would be copied from the host"
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("model", NETWORKS.values(), ids=NETWORKS)
+def test_the_routes_of_a_gpu_give_the_same_losses_and_could_be_captured(model, monkeypatch):
+    usual, constants, update = (
+        fit(model, steps=2, device="cpu", batch_size=4, calibrate=False),
+        Constants(),
+        step.Stepper._update,
+    )
+
+    def watched(*given):
+        with NothingForTheHost() if constants.made else nullcontext(), constants:
+            return update(*given)
+
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(step.Stepper, "_update", watched)
+    history = fit(model, steps=2, device="cpu", batch_size=4, calibrate=False).history
+    assert_frame_equal(history.drop(columns="seconds"), usual.history.drop(columns="seconds"), rtol=1e-3)
 
 
 @needs_a_gpu

@@ -31,8 +31,6 @@ class Dropout(Random):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.rate:
             return x
-        if x.is_cuda and not self.whole_rows:  # the kernel behind `F.dropout`, which that cannot give a generator
-            return torch._fused_dropout(x, 1 - self.rate, self.generator)[0]
         shape = (*x.shape[:-1], 1) if self.whole_rows else x.shape
         # Drawing random bits is the dear part, so each 64-bit draw serves four values.
         bits = torch.empty(-(-math.prod(shape) // 4), dtype=torch.int64, device=x.device)
