@@ -72,7 +72,7 @@ def examples(fitted: Fitted) -> dict[type[Body], dict[str, Any]]:
 
     table = pd.DataFrame(
         {
-            roles.time: grid.times(grid.ticks(start)[0] + steps * grid.stride, start),
+            str(roles.time): grid.times(grid.ticks(start)[0] + steps * grid.stride, start),
             **dict.fromkeys(roles.id, "example"),
             **dict.fromkeys(roles.target, 10.0 + steps % 3),
             **{encoder.name: usual(encoder) for encoder in (*schema.known, *schema.observed, *schema.static)},
