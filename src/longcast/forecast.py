@@ -22,6 +22,11 @@ MOST_DRAWN_WINDOWS, ROWS_AT_ONCE = 60, 2**19
 Join = Callable[[Sequence[np.ndarray]], np.ndarray]
 
 
+def shown_history(horizon: int) -> int:
+    """The steps before a forecast that its picture shows by default."""
+    return max(3 * horizon, 36)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Forecast:
     panel: Panel
@@ -108,7 +113,7 @@ class Forecast:
             np.flatnonzero(self.origins.series == series),
         )
         own = own[:: -(-len(own) // MOST_DRAWN_WINDOWS)]
-        start = max(self.origins.step[own[0]] + 1 - (max(3 * horizon, 36) if history is None else history), 0)
+        start = max(self.origins.step[own[0]] + 1 - (shown_history(horizon) if history is None else history), 0)
         steps, number = np.arange(start, self.panel.ends[series]), np.array([series])
         actual = pd.Series(
             self.panel.targets[self.panel.offsets[series] + steps, target], timeline.times(number, steps)

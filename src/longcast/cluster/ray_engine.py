@@ -16,12 +16,13 @@ from longcast.cluster.buckets import Buckets, readers
 from longcast.cluster.gathering import gathered, joined_extents, lightened
 from longcast.cluster.resources import Resources
 from longcast.cluster.training import trained
+from longcast.data.grid import distinct
 from longcast.data.source import IRREGULAR, Layout
 from longcast.engine import Ahead, Engine
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
 from longcast.fitted import Fitted
-from longcast.forecast import Forecast
+from longcast.forecast import Forecast, shown_history
 from longcast.request import Request
 from longcast.settings import ModelConfig
 from longcast.tables import Table
@@ -64,7 +65,7 @@ class RayEngine(Engine):
         buckets = self._history if future is None else self._buckets(future)
 
         def work(engine: Engine, own: Fitted, ahead: pd.DataFrame | None = None) -> Forecast:
-            return lightened(engine.predict(own, ahead, horizon), _shown(horizon))
+            return lightened(engine.predict(own, ahead, horizon), shown_history(horizon))
 
         return self._forecast(fitted, buckets, work, here)
 
@@ -75,7 +76,7 @@ class RayEngine(Engine):
 
         def work(engine: Engine, own: Fitted) -> Backtest:
             scored = plan.horizon + (plan.windows - 1) * plan.gap
-            return lightened(engine.backtest(own, plan, backs), scored + _shown(plan.horizon))
+            return lightened(engine.backtest(own, plan, backs), scored + shown_history(plan.horizon))
 
         return self._forecast(fitted, self._history, work, here)
 
@@ -103,12 +104,8 @@ class RayEngine(Engine):
         """An open Sunday in one series is a step of them all, whichever bucket they are in."""
         if not (layout.grid and layout.grid.slots):
             return layout
-        first, *others = (times for (times,) in buckets.each(lambda frame, *_: [layout.times(frame).unique()]))
+        first, *others = (times for (times,) in buckets.each(lambda frame, *_: [distinct(layout.times(frame))]))
         return layout.replace(grid=layout.grid.admitting(first.append(others)))
-
-
-def _shown(horizon: int) -> int:
-    return max(3 * horizon, 36)
 
 
 def _findable(table: Any) -> Any:

@@ -60,15 +60,18 @@ def write_parts(frames: Iterable[pd.DataFrame], path: PathLike | None) -> None:
     """As one table. Parquet takes them one at a time, so that the whole need not fit in memory."""
     if path is None or Path(path).suffix.lower() != ".parquet":
         write(pd.concat(frames, ignore_index=True), path)
-        return
+    else:
+        with replacing(path) as draft, draft.open("wb") as file:
+            _write_parquet(frames, file)
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     from pyarrow import parquet
 
     tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
-    with replacing(path) as draft, draft.open("wb") as file:
-        first = next(tables)
-        with parquet.ParquetWriter(file, first.schema) as writer:
-            for table in chain([first], tables):
-                writer.write_table(table.cast(first.schema))
+    with parquet.ParquetWriter(file, (first := next(tables)).schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
 
 
 def _format(path: Path) -> tuple[str, str]:
@@ -169,7 +172,7 @@ def _plain_values(column: pd.Series) -> list[Any]:
 
 
 _WRITERS: dict[str, Callable[[pd.DataFrame, IO[bytes]], None]] = {
-    ".parquet": lambda frame, file: frame.to_parquet(file, index=False),
+    ".parquet": lambda frame, file: _write_parquet([frame], file),
     ".xlsx": _write_workbook,
     ".json": _write_json,
 }
