@@ -90,7 +90,8 @@ def test_a_mapped_frame_has_the_values_and_types_of_a_plain_one(tmp_path):
         while isinstance(column, np.ndarray):
             column = column.base
         assert isinstance(column.obj, mmap.mmap)
-    assert_frame_equal(mapped, lc.read(path, missing=-200), check_categorical=False)
+    plain = lc.read(path, missing=-200)  # before pandas 3, it holds its text as objects
+    assert_frame_equal(mapped, plain.astype({"text": mapped.text.dtype}), check_categorical=False)
 
 
 @pytest.mark.parametrize(

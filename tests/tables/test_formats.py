@@ -135,3 +135,11 @@ def test_the_quick_reader_agrees_with_the_careful_one(read_text, monkeypatch, tm
     monkeypatch.setattr(quick, "LARGE_BYTES", 2**15)
     pd.testing.assert_frame_equal(read(tmp_path / "table.csv"), careful)
     assert (quick.read_clean(tmp_path / "table.csv", quick.Reading(), []) is not None) == clean
+
+
+def test_a_parquet_file_with_a_name_twice_says_so(tmp_path):
+    from pyarrow import parquet, table
+
+    parquet.write_table(table([[1], [2]], names=["a", "a"]), tmp_path / "t.parquet")
+    with pytest.raises(LongcastError, match="more than one column called 'a'"):
+        read(tmp_path / "t.parquet")

@@ -1,6 +1,7 @@
 """The one shape of frame that the rest of longcast sees: no index that matters, text names, no missing-value codes."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,11 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(date_as_object=False)
 
 
+def check_names(names: Iterable[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise LongcastError(f"The table has more than one column called {listing(twice)}. Rename or drop one.")
+
+
 def with_plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame itself, unless its index holds times or ids, or its names are not text."""
     check_shape(0, len(frame.columns))
@@ -28,8 +34,7 @@ def with_plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
         levels = (name if isinstance(name, tuple) else (name,) for name in frame.columns)
         frame = frame.set_axis([" ".join(map(str, name)).strip() for name in levels], axis=1)
     if not frame.columns.is_unique:
-        twice = [name for name, count in Counter(frame.columns).items() if count > 1]
-        raise LongcastError(f"The table has more than one column called {listing(twice)}. Rename or drop one.")
+        check_names(frame.columns)
     if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
         return frame
     moved = {}

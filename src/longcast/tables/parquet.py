@@ -16,7 +16,7 @@ from longcast.tables.cells import as_cells
 from longcast.tables.columns import typed_frame
 from longcast.tables.dates import read_times
 from longcast.tables.mapped import mapped_frame
-from longcast.tables.pandas_frames import from_arrow, with_plain_columns, without_missing_codes
+from longcast.tables.pandas_frames import check_names, from_arrow, with_plain_columns, without_missing_codes
 from longcast.tables.reading import Reading
 from longcast.tables.times import time_columns
 
@@ -73,6 +73,7 @@ def with_times(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
 def parquet_pieces(path: Path, reading: Reading) -> list[Piece]:
     """In order. A table that is small enough to hold in memory is one piece."""
     files, keys = _files(path.resolve(), reading)
+    check_names(files[0].physical_schema.names)
     # Every file has a say in the schema, or a column that the first one lacks would vanish.
     schema = pa.unify_schemas([file.physical_schema for file in files], promote_options="permissive")
     keys = keys.drop(columns=schema.names, errors="ignore")
