@@ -162,11 +162,12 @@ class Forecaster:
         plan = self._plan(horizon, windows=windows, stride=stride, refit=refit, in_sample=in_sample)
         engine = ENGINE.get()(table, self._result.schema.layout if self._result else self._request.layout)
         request = self._request.replace(training=self._request.training.replace(checkpoint=None))
-        results = []
+        result: Backtest | None = None
         for fitted, backs in folds(engine.extent, plan, self._result, partial(engine.fit, self._model, request)):
-            results.append(engine.backtest(fitted, plan, backs))
-        last = replace(results.pop(), refitted=fitted is not self._result)
-        return last.merged(results) if results else last
+            fold = engine.backtest(fitted, plan, backs)  # merged at once, since each holds a whole panel and a model
+            result = fold.merged([result]) if result else fold
+        assert result, "there is always a fold"
+        return replace(result, refitted=fitted is not self._result)
 
     def explain(self, table: Table, future: Table | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""

@@ -75,8 +75,7 @@ class RayEngine(Engine):
             return here()
 
         def work(engine: Engine, own: Fitted) -> Backtest:
-            scored = plan.horizon + (plan.windows - 1) * plan.gap
-            return lightened(engine.backtest(own, plan, backs), scored + shown_history(plan.horizon))
+            return lightened(engine.backtest(own, plan, backs), plan.span + shown_history(plan.horizon))
 
         return self._forecast(fitted, self._history, work, here)
 

@@ -30,6 +30,11 @@ class Plan(Settings):
         """Between cutoffs."""
         return self.stride or self.horizon
 
+    @property
+    def span(self) -> int:
+        """The steps from the first cutoff to the end of the last window."""
+        return self.horizon + (self.windows - 1) * self.gap
+
 
 class Extent(NamedTuple):
     """Where each series has all its targets."""
@@ -51,7 +56,7 @@ class Extent(NamedTuple):
     def check(self, plan: Plan) -> None:
         counts = self._counts(plan)
         if counts.max() < plan.windows:
-            needed = plan.horizon + (plan.windows - 1) * plan.gap + 1
+            needed = plan.span + 1
             raise LongcastError(
                 f"{plan.windows:,} windows of {plan.horizon} steps, {plan.gap} apart, need {needed:,} steps, and the "
                 f"longest series has {max((self.ends - self.starts).max(), 0):,}. Ask for fewer windows or a shorter "
@@ -62,7 +67,7 @@ class Extent(NamedTuple):
                 f"{short.sum():,} series, such as {self.timeline.name(int(short.argmax()))}, have no more than "
                 f"{plan.horizon} steps and so are not in the backtest.",
                 LongcastWarning,
-                stacklevel=5,
+                stacklevel=4,
             )
 
     def _counts(self, plan: Plan) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A linear layer that takes the quickest route on a processor.
 
 torch multiplies float32 matrices with MKL, which on AMD chips does not use the widest instructions. oneDNN, which it
-also ships, is twice as fast there and as fast elsewhere, once a product repays a few microseconds of set-up.
+also ships, is twice as fast there, once a product repays a few microseconds of set-up.
 """
 
 from typing import Any
