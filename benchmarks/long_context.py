@@ -10,10 +10,10 @@ given = arguments(__doc__, batch=1, tokens=[2048, 4096, 16384])
 
 
 def seconds_a_step(attention, lookback):
-    from longcast.layers import tiles
+    from longcast.networks.timer_xl import kernels
 
     if attention == "materialised":
-        tiles.TILE_SCORES, attention = 2**62, "full"
+        kernels.TILE_SCORES, attention = 2**62, "full"
     table = pd.DataFrame({"step": range(20_000), "y": np.random.default_rng(0).normal(size=20_000).cumsum()})
     training = lc.Training(steps=4, batch_size=given.batch, validation=0, calibrate=False, memory=64)
     model = lc.TimerXLDecay(patch=1, attention=attention)

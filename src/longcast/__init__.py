@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from longcast.forecaster import Forecaster as Forecaster
     from longcast.forecaster import load as load
     from longcast.inspection import inspect as inspect
-    from longcast.networks.autoformer import Autoformer as Autoformer
-    from longcast.networks.autoformer import FEDformer as FEDformer
-    from longcast.networks.itransformer import ITransformer as ITransformer
-    from longcast.networks.lstm import LSTM as LSTM
-    from longcast.networks.patchtst import PatchTST as PatchTST
+    from longcast.networks.family.autoformer import Autoformer as Autoformer
+    from longcast.networks.family.autoformer import FEDformer as FEDformer
+    from longcast.networks.family.itransformer import ITransformer as ITransformer
+    from longcast.networks.family.lstm import LSTM as LSTM
+    from longcast.networks.family.patchtst import PatchTST as PatchTST
+    from longcast.networks.family.transformer import Informer as Informer
+    from longcast.networks.family.transformer import Transformer as Transformer
     from longcast.networks.tft import TFT as TFT
     from longcast.networks.timer_xl import TimerXL as TimerXL
     from longcast.networks.timer_xl import TimerXLDecay as TimerXLDecay
-    from longcast.networks.transformer import Informer as Informer
-    from longcast.networks.transformer import Transformer as Transformer
     from longcast.online.stream import Stream as Stream
     from longcast.predictors.chronos import Chronos2 as Chronos2
     from longcast.predictors.linear import Linear as Linear
@@ -42,28 +42,28 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Auto": "selection.auto",
-    "Autoformer": "networks.autoformer",
+    "Autoformer": "networks.family.autoformer",
     "Backtest": "evaluation.backtest",
     "Chronos2": "predictors.chronos",
     "Explanation": "explain.explanation",
-    "FEDformer": "networks.autoformer",
+    "FEDformer": "networks.family.autoformer",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
-    "ITransformer": "networks.itransformer",
-    "Informer": "networks.transformer",
-    "LSTM": "networks.lstm",
+    "ITransformer": "networks.family.itransformer",
+    "Informer": "networks.family.transformer",
+    "LSTM": "networks.family.lstm",
     "Linear": "predictors.linear",
     "LongcastError": "errors",
     "LongcastWarning": "errors",
     "Naive": "predictors.naive",
-    "PatchTST": "networks.patchtst",
+    "PatchTST": "networks.family.patchtst",
     "SeasonalNaive": "predictors.naive",
     "Stream": "online.stream",
     "TFT": "networks.tft",
     "TimerXL": "networks.timer_xl",
     "TimerXLDecay": "networks.timer_xl",
     "Training": "training.settings",
-    "Transformer": "networks.transformer",
+    "Transformer": "networks.family.transformer",
     "compare": "evaluation.comparison",
     "example": "examples",
     "inspect": "inspection",

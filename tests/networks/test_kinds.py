@@ -7,13 +7,13 @@ import torch
 from torch.testing import assert_close
 
 from longcast.layers.attention import Attention, Places, Trace
-from longcast.layers.decomposition import Decomposition
-from longcast.layers.fourier import FourierAttention, FourierBlock
 from longcast.layers.kinds import KINDS
-from longcast.layers.kinds.correlation import AutoCorrelation
 from longcast.layers.kinds.low_rank import pseudo_inverse
 from longcast.layers.positions import Positions
-from longcast.networks.transformer import Distilling
+from longcast.networks.family.correlation import AutoCorrelation
+from longcast.networks.family.decomposition import Decomposition
+from longcast.networks.family.fourier import FourierAttention, FourierBlock
+from longcast.networks.family.transformer import Distilling
 
 T, D = 150, 8
 CAUSAL = [name for name, kind in KINDS.items() if kind.can_be_causal]

@@ -13,10 +13,10 @@ from hypothesis.extra.numpy import arrays
 
 from longcast.data.problem import Problem
 from longcast.layers.dropout import Dropout
-from longcast.layers.effects import Effects
 from longcast.layers.history import Trailing, carried_forward, seasonal_mean
 from longcast.layers.linear import Linear
 from longcast.layers.quantiles import ordered
+from longcast.networks.family.effects import Effects
 from longcast.training.losses import step_loss
 
 series = arrays(float, st.integers(1, 30), elements=st.integers(-50, 50).map(float) | st.just(math.nan))

@@ -13,7 +13,7 @@ import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.layers.linear import Linear
-from longcast.layers.lookup import weighted_rows
+from longcast.networks.tft.tabulated import weighted_rows
 
 L, H, D, HEADS = 12, 4, 8, 2
 PROBLEM = Problem(

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longcast.layers import tiles
 from longcast.layers.block import Block
 from longcast.layers.distance import DistanceBias, bucket
-from longcast.layers.spectral import TAPS, SpectralFilter
-from longcast.layers.time_attention import Access, TimeAttention
+from longcast.networks.timer_xl import kernels
+from longcast.networks.timer_xl.attention import Access, TimeAttention
+from longcast.networks.timer_xl.spectral import TAPS, SpectralFilter
 
 WIDTH, HEADS, SIZE = 16, 2, 8
 
@@ -20,10 +20,10 @@ WIDTH, HEADS, SIZE = 16, 2, 8
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     for name, value in {"TILE_SCORES": 1, "FEWEST_QUERIES": 7, "BLOCK": 4, "RUNS": 2}.items():
-        monkeypatch.setattr(tiles, name, value)
-    tiles._runs.cache_clear()
+        monkeypatch.setattr(kernels, name, value)
+    kernels._runs.cache_clear()
     yield
-    tiles._runs.cache_clear()
+    kernels._runs.cache_clear()
 
 
 def attention(tokens, decay=False, relative=False, **others):
@@ -134,7 +134,7 @@ def test_buckets_and_the_size_of_their_table():
 
 @given(st.integers(1, 3000))
 def test_runs_cover_the_whole_past_once_and_their_count_grows_as_a_logarithm(tokens):
-    _, starts, lengths = tiles._runs(tokens)
+    _, starts, lengths = kernels._runs(tokens)
     for block in {0, len(starts) // 2, len(starts) - 1}:
         covered = [j for start, n in zip(starts[block], lengths[block], strict=True) for j in range(start, start + n)]
         assert covered == list(range(min(4 * block + 4, tokens)))

@@ -9,7 +9,7 @@ import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
 from longcast.data.windows import Shape, Window
-from longcast.layers import tiles
+from longcast.networks.timer_xl import kernels
 
 L, H, P = 48, 10, 6
 LEADS = torch.arange(1, H + 1).expand(L // P, H)
@@ -72,8 +72,8 @@ VARIANTS = [
 @pytest.mark.parametrize("settings", VARIANTS, ids=str)
 @pytest.mark.parametrize(("token", "padding"), [(0, 0), (3, 0), (6, 0), (3, 2 * P)])
 def test_no_token_sees_the_future(settings, token, padding, monkeypatch):
-    monkeypatch.setattr(tiles, "BLOCK", 2)
-    monkeypatch.setattr(tiles, "_runs", tiles._runs.__wrapped__)
+    monkeypatch.setattr(kernels, "BLOCK", 2)
+    monkeypatch.setattr(kernels, "_runs", kernels._runs.__wrapped__)
     run, first, other, end = build(lc.TimerXL(**settings, **SMALL)), window(1), window(2), (token + 1) * P
     first.past[..., :padding] = torch.nan
     real = slice(padding // P, token + 1)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.networks.timer_xl import Extended
+from longcast.networks.timer_xl.model import Extended
 from longcast.selection.models import CONFIGS
 
 CACHED = {"width": 16, "heads": 2}

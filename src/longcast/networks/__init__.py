@@ -1,1 +1,4 @@
-"""One file for each architecture: a frozen config and a plain module. A network never trains, scales or logs."""
+"""A package for each architecture or family: a frozen config, a plain module, and the layers that only it uses.
+
+A network never trains, scales or logs.
+"""

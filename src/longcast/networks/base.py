@@ -15,7 +15,7 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
-from longcast.layers.time_attention import KeyValues
+from longcast.layers.cache import KeyValues
 from longcast.settings import ModelConfig
 
 Caches = dict[int, KeyValues]  # by layer

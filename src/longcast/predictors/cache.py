@@ -15,7 +15,7 @@ from torch import Tensor
 
 from longcast.data.scaling import Batch
 from longcast.data.windows import Window
-from longcast.layers.time_attention import KeyValues
+from longcast.layers.cache import KeyValues
 from longcast.networks.base import Caches
 
 SPREADS = 1e-4, 1e4  # a token whose scale is further from the window's loses digits, which differ from pass to pass

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from longcast.networks.autoformer import Autoformer, FEDformer
-from longcast.networks.itransformer import ITransformer
-from longcast.networks.lstm import LSTM
-from longcast.networks.patchtst import PatchTST
+from longcast.networks.family.autoformer import Autoformer, FEDformer
+from longcast.networks.family.itransformer import ITransformer
+from longcast.networks.family.lstm import LSTM
+from longcast.networks.family.patchtst import PatchTST
+from longcast.networks.family.transformer import Informer, Transformer
 from longcast.networks.tft import TFT
 from longcast.networks.timer_xl import TimerXL, TimerXLDecay
-from longcast.networks.transformer import Informer, Transformer
 from longcast.predictors.base import Predictor
 from longcast.predictors.chronos import Chronos2, ChronosPredictor
 from longcast.predictors.linear import Linear, LinearPredictor

@@ -14,10 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.layers.dropout import Dropout
-from longcast.layers.gating import Gate, Record
 from longcast.layers.inputs import squash
 from longcast.layers.linear import Linear
-from longcast.layers.lookup import LARGEST, Kind, Knots, Variables, weighted_rows
+from longcast.networks.tft.gating import Gate, Record
+from longcast.networks.tft.tabulated import LARGEST, Kind, Knots, Variables, weighted_rows
 
 
 class SeparateGRNs(nn.Module):

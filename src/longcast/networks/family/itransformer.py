@@ -14,9 +14,9 @@ from longcast.layers.attention import Places, Trace
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
 from longcast.layers.linear import Linear, output_layer
-from longcast.layers.tokens import Steps
 from longcast.networks.base import Internals, Network, Width
-from longcast.networks.family import AttendingConfig, FamilyNetwork
+from longcast.networks.family.base import AttendingConfig, FamilyNetwork
+from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
 

@@ -16,14 +16,14 @@ from torch import Tensor, nn
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Attention, Places, Trace
 from longcast.layers.block import feed_forward
-from longcast.layers.decomposition import Decomposition
 from longcast.layers.dropout import Dropout
-from longcast.layers.fourier import FourierAttention, FourierBlock
-from longcast.layers.kinds.correlation import AutoCorrelation
 from longcast.layers.linear import output_layer
-from longcast.layers.tokens import Steps
 from longcast.networks.base import Layers, Network
-from longcast.networks.family import FamilyNetwork, HeadedConfig, Variables
+from longcast.networks.family.base import FamilyNetwork, HeadedConfig, Variables
+from longcast.networks.family.correlation import AutoCorrelation
+from longcast.networks.family.decomposition import Decomposition
+from longcast.networks.family.fourier import FourierAttention, FourierBlock
+from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
 

@@ -16,11 +16,11 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
-from longcast.layers.gating import GRN, Gate, Record
-from longcast.layers.interpretable import InterpretableAttention
-from longcast.layers.lookup import Kind
-from longcast.layers.selection import VariableSelection
 from longcast.networks.base import Heads, Internals, Network, NetworkConfig, Share, Width, check_heads
+from longcast.networks.tft.attention import InterpretableAttention
+from longcast.networks.tft.gating import GRN, Gate, Record
+from longcast.networks.tft.selection import VariableSelection
+from longcast.networks.tft.tabulated import Kind
 from longcast.settings import Reach
 
 

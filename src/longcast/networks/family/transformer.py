@@ -19,9 +19,9 @@ from longcast.layers.dropout import Dropout
 from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.linear import output_layer
 from longcast.layers.positions import PositionsName
-from longcast.layers.tokens import Steps
 from longcast.networks.base import Layers, Network
-from longcast.networks.family import AttendingConfig, FamilyNetwork, Variables, patch_for
+from longcast.networks.family.base import AttendingConfig, FamilyNetwork, Variables, patch_for
+from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
 TOKENS, FEWEST_STEPS = 48, 3  # a token of one step reads three, as the papers' convolution does

@@ -19,16 +19,16 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Horizon, Lookback, Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
+from longcast.layers.cache import JUMPS
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
 from longcast.layers.inputs import InputChannels
 from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.kinds.base import Kind
 from longcast.layers.positions import CalendarChannels
-from longcast.layers.step_head import StepHead
-from longcast.layers.time_attention import JUMPS
 from longcast.networks.base import Caches, DenseNetwork, Feedforward, Heads, Internals, Layers, NetworkConfig, Share
-from longcast.networks.timer_xl_stack import Stack
+from longcast.networks.timer_xl.head import StepHead
+from longcast.networks.timer_xl.stack import Stack
 
 MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
 PASS, FEW_HORIZONS = 96, 100

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.dropout import Dropout
-from longcast.layers.tokens import Steps
 from longcast.networks.base import Layers, Network, Width
-from longcast.networks.family import FamilyConfig, FamilyNetwork, Variables, patch_for
+from longcast.networks.family.base import FamilyConfig, FamilyNetwork, Variables, patch_for
+from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
 TOKENS = 32

@@ -12,14 +12,15 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.layers.block import Block
+from longcast.layers.cache import KeyValues
 from longcast.layers.distance import DistanceBias
 from longcast.layers.history import present
-from longcast.layers.spectral import SpectralFilter
-from longcast.layers.time_attention import Access, KeyValues, TimeAttention
 from longcast.networks.base import Caches, Internals
+from longcast.networks.timer_xl.attention import Access, TimeAttention
+from longcast.networks.timer_xl.spectral import SpectralFilter
 
 if TYPE_CHECKING:
-    from longcast.networks.timer_xl import TimerXL
+    from longcast.networks.timer_xl.model import TimerXL
 
 MOST_SHOWN_QUERIES = 64
 

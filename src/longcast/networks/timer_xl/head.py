@@ -18,7 +18,7 @@ from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.layers.dropout import Dropout, Noise
 from longcast.layers.positions import CalendarChannels
-from longcast.layers.terms import Terms
+from longcast.networks.timer_xl.lags import Terms
 
 LEAD_FEATURES = 6
 

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.linear import output_layer
-from longcast.layers.tokens import Steps
 from longcast.networks.base import Network, Share, Width
-from longcast.networks.family import AttendingConfig, FamilyNetwork, patch_for
+from longcast.networks.family.base import AttendingConfig, FamilyNetwork, patch_for
+from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
 TOKENS = 28

@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from longcast.layers.cache import KeyValues
 from longcast.layers.distance import DistanceBias
 from longcast.layers.kinds.base import SUNK, Kind
 from longcast.layers.linear import Linear
 from longcast.layers.positions import rotate
-from longcast.layers.tiles import Operands, exact, last_weights, pooled
+from longcast.networks.timer_xl.kernels import Operands, exact, last_weights, pooled
 
-JUMPS = 32  # a cached window gives up at most one part in so many of its lookback
 MOST_FUSED_VARIABLES = 16  # each costs the fused kernel a channel
 
 
@@ -26,23 +26,6 @@ class Access:
     padding: Tensor  # [B, N, T] true for a token that none may read
     dependency: Tensor  # [N, N] true where the first variable may read the second
     groups: int = 1  # so many windows in a row are the groups of one, and read each other by linear attention
-
-
-@dataclass
-class KeyValues:
-    """One layer's keys and values, by position. A pass adds to them in place, so they serve one line of passes."""
-
-    store: Tensor | None = None  # [2, B, head, N, position, d]
-    first: int = 0  # the position of the window's first token
-    held: int = 0  # how many of its tokens are there already
-
-    def with_fresh(self, k: Tensor, v: Tensor) -> Tensor:
-        """`[2, B, head, N, T, d]`."""
-        start, stop = self.first + self.held, self.first + self.held + k.shape[3]
-        if self.store is None:  # with room for the window to grow until it jumps
-            self.store = k.new_empty(2, *k.shape[:3], stop + stop // JUMPS, k.shape[4])
-        self.store[0, :, :, :, start:stop], self.store[1, :, :, :, start:stop] = k, v
-        return self.store[:, :, :, :, self.first : stop]
 
 
 class TimeAttention(nn.Module):

@@ -18,12 +18,9 @@ from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
 from longcast.layers.attention import Attention, Trace
 from longcast.layers.block import Block
-from longcast.layers.effects import Effects
 from longcast.layers.inputs import InputChannels
 from longcast.layers.kinds import KINDS, KindName
-from longcast.layers.levels import Levels
 from longcast.layers.positions import PositionsName
-from longcast.layers.tokens import Steps, Tokens
 from longcast.networks.base import (
     Feedforward,
     Heads,
@@ -35,6 +32,9 @@ from longcast.networks.base import (
     Width,
     check_heads,
 )
+from longcast.networks.family.effects import Effects
+from longcast.networks.family.levels import Levels
+from longcast.networks.family.tokens import Steps, Tokens
 
 Variables = Literal["independent", "joint"]
 STEP_TOKENS = 4096
