@@ -20,7 +20,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import longcast as lc
-from longcast.layers.linear import Linear
+from longcast.layers.linear import FastLinear
 
 given = arguments(__doc__, steps=14, models=["all"], precision="fp32")
 GPU, LEVELS = torch.cuda.is_available(), [0.1, 0.5, 0.9]
@@ -47,7 +47,7 @@ def product_rate():
     size, dtype = 8192 if GPU else 2048, {"fp32": torch.float32, "bf16": torch.bfloat16}[given.precision]
     x = torch.randn(size, size, device="cuda" if GPU else "cpu").to(dtype)
     with torch.no_grad():
-        routes = [x.matmul, Linear(size, size, device=x.device, dtype=dtype)]
+        routes = [x.matmul, FastLinear(size, size, device=x.device, dtype=dtype)]
         return max(2 * size**3 / median_seconds(lambda: route(x)[0, 0].item(), 5) for route in routes)
 
 

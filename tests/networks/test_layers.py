@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 from longcast.data.problem import Problem
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import Trailing, carried_forward, seasonal_mean
-from longcast.layers.linear import Linear
+from longcast.layers.linear import FastLinear
 from longcast.layers.quantiles import ordered
 from longcast.networks.family.effects import Effects
 from longcast.training.losses import step_loss
@@ -63,7 +63,7 @@ def test_dropout_keeps_the_mean_and_rests_in_evaluation():
 @pytest.mark.parametrize("bias", [True, False])
 def test_each_route_of_a_linear_layer_is_the_product(shape, bias):
     torch.manual_seed(0)
-    layer, x = Linear(shape[-1], 160, bias=bias), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
+    layer, x = FastLinear(shape[-1], 160, bias=bias), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
     given, pull = [x.requires_grad_(), *layer.parameters()], torch.randn(*shape[:-1], 160)
     expected = x.double() @ layer.weight.double().T + (layer.bias if bias else 0)
     with torch.no_grad():

@@ -12,8 +12,9 @@ from helpers import daily, forecaster, stores, wave
 import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.layers.linear import Linear
-from longcast.networks.tft.tabulated import weighted_rows
+from longcast.layers.linear import FastLinear
+from longcast.networks.tft.selection import VariableSelection
+from longcast.networks.tft.tabulated import TabulatedSelection, weighted_rows
 
 L, H, D, HEADS = 12, 4, 8, 2
 PROBLEM = Problem(
@@ -62,7 +63,7 @@ def grn(block, x, context=None):
 def selection(block, columns, context=None):
     """Equations 6 to 8, for one window: each of `columns` is `[step]`."""
     embedded, transformed, own = [], [], block.transforms
-    for j, (kind, embed, x) in enumerate(zip(block.variables.kinds, block.variables.embeddings, columns, strict=True)):
+    for j, (kind, embed, x) in enumerate(zip(block.variables.types, block.variables.embeddings, columns, strict=True)):
         if kind == "week":
             angles = 2 * math.pi * x[:, None] * torch.tensor([1, 2, 3])
             embedded.append(embed(torch.cat([angles.sin(), angles.cos()], -1)))
@@ -109,7 +110,7 @@ def test_values_gradients_and_attention_match_the_equations(tabulate, tolerance)
     assert (ours - theirs).norm() < 2 * tolerance * theirs.norm()
 
 
-def test_a_trained_table_forecasts_within_a_hundredth_of_the_plain_network_outliers_included():
+def test_a_trained_table_forecasts_within_a_hundredth_of_the_plain_network_outliers_included(monkeypatch):
     rng = np.random.default_rng(0)
     table = stores(**{f"s{n}": wave(300, seed=n) for n in range(8)}).assign(price=rng.standard_t(2, 2400))
     table["y"] += np.tanh(table.price)
@@ -119,8 +120,7 @@ def test_a_trained_table_forecasts_within_a_hundredth_of_the_plain_network_outli
     )
     wild.loc[wild.index % 97 == 0, "y"] *= 5
     tabulated = fitted.backtest(wild).values
-    for block in fitted._fitted.predictor.network.select.values():
-        block.knots = None
+    monkeypatch.setattr(TabulatedSelection, "forward", VariableSelection.forward)
     assert 0 < np.abs(fitted.backtest(wild).values - tabulated).max() < 0.01 * wild.y.std()
 
 
@@ -147,7 +147,7 @@ def test_weighted_rows_has_the_gradients_of_indexing():
 
 
 def test_a_tall_linear_layer_is_still_linear():
-    layer, x = Linear(6, 4), torch.randn(50, 100, 6)
+    layer, x = FastLinear(6, 4), torch.randn(50, 100, 6)
     torch.testing.assert_close(layer(x), x @ layer.weight.T + layer.bias)
 
 

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longcast.layers.block import Block
-from longcast.layers.distance import DistanceBias, bucket
+from longcast.layers.distance import bucket
 from longcast.networks.timer_xl import kernels
-from longcast.networks.timer_xl.attention import Access, TimeAttention
+from longcast.networks.timer_xl.attention import TimeAttention, TokenMask
+from longcast.networks.timer_xl.distance import DistanceBias
 from longcast.networks.timer_xl.spectral import TAPS, SpectralFilter
 
 WIDTH, HEADS, SIZE = 16, 2, 8
@@ -109,20 +110,20 @@ SWITCHES = [{}, {"decay": True}, {"relative": True}, {"gate": True}, ALL, {"pool
 )
 def test_values_gradients_and_weights(switches, dependency, tokens, padding):
     layer, x = attention(tokens, **switches), torch.randn(len(dependency), tokens, WIDTH, requires_grad=True)
-    access = Access((torch.arange(tokens) < padding).expand(1, len(x), -1), torch.tensor(dependency).bool())
+    mask = TokenMask((torch.arange(tokens) < padding).expand(1, len(x), -1), torch.tensor(dependency).bool())
     expected, weights = plain(layer, x, dependency, padding)
-    assert_alike(layer(x[None], access)[0, :, padding:], expected[:, padding:], [x, *layer.parameters()])
+    assert_alike(layer(x[None], mask)[0, :, padding:], expected[:, padding:], [x, *layer.parameters()])
     with torch.no_grad():
-        torch.testing.assert_close(layer(x[None], access, 3)[0], expected[:, -3:], atol=1e-5, rtol=1e-4)
-        shown = layer.weights(x[None], access, list(range(padding, tokens)))[0]
+        torch.testing.assert_close(layer(x[None], mask, 3)[0], expected[:, -3:], atol=1e-5, rtol=1e-4)
+        shown = layer.weights(x[None], mask, list(range(padding, tokens)))[0]
     torch.testing.assert_close(shown, weights[:, :, padding:])
 
 
 def test_groups_read_their_own_in_full_and_the_others_by_linear_attention():
     layer, x, group_of = attention(6, grouped=True), torch.randn(6, 6, WIDTH, requires_grad=True), [0, 0, 1, 1, 2, 2]
-    access = Access((torch.arange(6) < 1).expand(3, 2, -1), torch.ones(2, 2).bool(), groups=3)
+    mask = TokenMask((torch.arange(6) < 1).expand(3, 2, -1), torch.ones(2, 2).bool(), n_groups=3)
     expected, _ = plain(layer, x, [[m == n for n in group_of] for m in group_of], 1, group_of)
-    assert_alike(layer(x.view(3, 2, 6, WIDTH), access).flatten(0, 1)[:, 1:], expected[:, 1:], [x, *layer.parameters()])
+    assert_alike(layer(x.view(3, 2, 6, WIDTH), mask).flatten(0, 1)[:, 1:], expected[:, 1:], [x, *layer.parameters()])
 
 
 def test_buckets_and_the_size_of_their_table():
@@ -144,7 +145,7 @@ def test_runs_cover_the_whole_past_once_and_their_count_grows_as_a_logarithm(tok
 def test_training_keeps_no_square_matrix():
     layer, x, kept = attention(256, **ALL), torch.randn(1, 1, 256, WIDTH), []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.untyped_storage().nbytes()), lambda t: t):
-        layer(x, Access(torch.zeros(1, 1, 256).bool(), torch.ones(1, 1).bool()))
+        layer(x, TokenMask(torch.zeros(1, 1, 256).bool(), torch.ones(1, 1).bool()))
     assert max(kept) == 256 * 3 * WIDTH * 4
 
 

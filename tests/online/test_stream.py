@@ -47,9 +47,9 @@ def test_every_model_streams(name):
 def test_300_points_singly_past_the_context_limit(model, lookback, monkeypatch):
     table = eventful(330)
     fitted = forecaster(model, lookback=lookback, steps=3, training={"learning_rate": 0.05}).fit(daily(wave()))
-    stream, embedded, embed = fitted.stream(table[:5]), [], Extended._embed
+    stream, embedded, embed = fitted.stream(table[:5]), [], Extended.patchify
     monkeypatch.setattr(
-        Extended, "_embed", lambda self, batch: (embedded.append(batch.level.numel()), embed(self, batch))[1]
+        Extended, "patchify", lambda self, batch: (embedded.append(batch.level.numel()), embed(self, batch))[1]
     )
     for row in range(5, len(table)):
         assert_same(stream.update(table[row : row + 1]), fitted, table[: row + 1])

@@ -3,6 +3,7 @@
 Axes: R sequences, T tokens, D width.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.layers.distance import SignedBias
-from longcast.layers.kinds.base import Kind
-from longcast.layers.linear import Linear
+from longcast.layers.kinds.base import AttentionKind
+from longcast.layers.linear import FastLinear
 from longcast.layers.positions import PositionsName, rotate
 
 
@@ -37,39 +38,45 @@ class Trace:
     keys: Tensor = field(default_factory=Tensor)
 
     def add(self, kind: nn.Module, q: Tensor, k: Tensor, others: list[Tensor], queries: Tensor, keys: Tensor) -> None:
-        """A low-rank kind has weights of either sign, of which these are the sizes."""
+        """Keep one layer's weights. Those of a low-rank kind can be negative, so their sizes are kept."""
         shown, runs = (_run_ends(len(steps), self.most or len(steps), steps.device) for steps in (queries, keys))
-        marks = F.one_hot(torch.searchsorted(runs, torch.arange(len(keys), device=keys.device))).float()
-        weights = kind(q, k, marks.expand(*k.shape[:2], -1, -1), *others)[:, :, shown].abs()
+        one_hot = F.one_hot(torch.searchsorted(runs, torch.arange(len(keys), device=keys.device))).float()
+        weights = kind(q, k, one_hot.expand(*k.shape[:2], -1, -1), *others)[:, :, shown].abs()
         self.weights.append(weights / weights.sum(-1, keepdim=True).clamp(min=1e-30))
-        self.queries, self.keys = queries[shown].cpu(), keys[runs].cpu()
+        self.queries = queries[shown].cpu()
+        self.keys = keys[runs].cpu()
 
 
 def _run_ends(count: int, most: int, device: torch.device) -> Tensor:
-    return torch.arange(count - 1, -1, -count // most, device=device).flip(0)
+    """The last place of each of at most `most` equal runs, which are counted back from the end."""
+    return torch.arange(count - 1, -1, -math.ceil(count / most), device=device).flip(0)
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int, kind: Kind, positions: PositionsName = "none") -> None:
+    """Multi-head attention: the projections and positions around an `AttentionKind`, which does the mixing."""
+
+    def __init__(self, width: int, heads: int, kind: AttentionKind, positions: PositionsName = "none") -> None:
         super().__init__()
-        self.heads, self.kind, self.rotary = heads, kind, positions == "rotary"
-        self.query, self.key, self.value, self.merge = (Linear(width, width) for _ in range(4))
+        self.heads = heads
+        self.kind = kind
+        self.rotary = positions == "rotary"
+        self.query, self.key, self.value, self.merge = (FastLinear(width, width) for _ in range(4))
         self.bias = SignedBias(heads) if positions == "relative" else None
 
     def forward(
         self, x: Tensor, places: Places, trace: Trace | None = None, memory: tuple[Tensor, Places] | None = None
     ) -> Tensor:
         """`[R, T, D]`. The tokens read each other, or else the `memory`."""
-        source, read = memory or (x, places)
+        source, source_places = memory or (x, places)
         q, k, v = (
             y.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for y in (self.query(x), self.key(source), self.value(source))
         )
         if self.rotary:
-            q, k = rotate(q, places.times[:, None]), rotate(k, read.times[:, None])
-        others = [read.padding[:, None, :, None]]
+            q, k = rotate(q, places.times[:, None]), rotate(k, source_places.times[:, None])
+        others = [source_places.padding[:, None, :, None]]
         if self.bias:
-            others.append(self.bias(places.times[:, :, None] - read.times[:, None]))
+            others.append(self.bias(places.times[:, :, None] - source_places.times[:, None]))
         if trace:
-            trace.add(self.kind, q, k, others, places.steps, read.steps)
+            trace.add(self.kind, q, k, others, places.steps, source_places.steps)
         return self.merge(self.kind(q, k, v, *others).transpose(1, 2).flatten(2))

@@ -16,9 +16,11 @@ class KeyValues:
     held: int = 0  # how many of its tokens are there already
 
     def with_fresh(self, k: Tensor, v: Tensor) -> Tensor:
-        """`[2, B, head, N, T, d]`."""
-        start, stop = self.first + self.held, self.first + self.held + k.shape[3]
+        """`[2, B, head, N, T, d]`: the whole window's keys and values, after storing those of its new tokens."""
+        start = self.first + self.held
+        stop = start + k.shape[3]
         if self.store is None:  # with room for the window to grow until it jumps
             self.store = k.new_empty(2, *k.shape[:3], stop + stop // JUMPS, k.shape[4])
-        self.store[0, :, :, :, start:stop], self.store[1, :, :, :, start:stop] = k, v
+        self.store[0, :, :, :, start:stop] = k
+        self.store[1, :, :, :, start:stop] = v
         return self.store[:, :, :, :, self.first : stop]

@@ -7,10 +7,14 @@ from torch import Tensor, nn
 
 
 class Random(nn.Module):
+    """A layer that draws from the generator of the fit that trains it."""
+
     generator: torch.Generator | None = None  # set by the training loop
 
 
 class Noise(Random):
+    """Gaussian noise of a given deviation, added in training."""
+
     def __init__(self, size: float) -> None:
         super().__init__()
         self.size = size
@@ -23,17 +27,20 @@ class Noise(Random):
 
 
 class Dropout(Random):
+    """Dropout. With `whole_rows`, each vector along the last axis is kept or dropped as one, and is not rescaled."""
+
     def __init__(self, rate: float, *, whole_rows: bool = False) -> None:
-        """With `whole_rows`, each vector along the last axis is kept or dropped as one."""
         super().__init__()
-        self.rate, self.whole_rows = rate, whole_rows
+        self.rate = rate
+        self.whole_rows = whole_rows
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.rate:
             return x
         shape = (*x.shape[:-1], 1) if self.whole_rows else x.shape
         # Drawing random bits is the dear part, so each 64-bit draw serves four values.
-        bits = torch.empty(-(-math.prod(shape) // 4), dtype=torch.int64, device=x.device)
-        noise = bits.random_(-(2**63), None, generator=self.generator).view(torch.int16)[: math.prod(shape)]
+        count = math.prod(shape)
+        bits = torch.empty(math.ceil(count / 4), dtype=torch.int64, device=x.device)
+        noise = bits.random_(-(2**63), None, generator=self.generator).view(torch.int16)[:count]
         keep = noise.view(shape).float().ge_((self.rate - 0.5) * 2**16)
         return x * (keep if self.whole_rows else keep.div_(1 - self.rate)).to(x.dtype)

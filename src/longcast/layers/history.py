@@ -8,10 +8,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-SHORT_SCAN = 48
+SHORT_SCAN = 48  # steps; tuned for speed on a GPU
 
 
 def delayed(x: Tensor, steps: int, fill: float = torch.nan) -> Tensor:
+    """The value so many steps earlier."""
     return torch.cat([torch.full_like(x[:steps], fill), x[: max(len(x) - steps, 0)]])
 
 
@@ -21,7 +22,7 @@ def present(x: Tensor) -> Tensor:
 
 
 def scanned(scan: Callable[[Tensor, int], Tensor], x: Tensor, dim: int = 0) -> Tensor:
-    """A running sum or maximum. A GPU is quick at a long one only along the last axis, and a short one the first."""
+    """A running sum or maximum. On a GPU, a long one runs along the last axis and a short one along the first."""
     if x.is_cpu:
         return scan(x, dim)
     place = -1 if x.shape[dim] > SHORT_SCAN else 0
@@ -35,14 +36,15 @@ def first_reading(seen: Tensor) -> Tensor:
 
 
 def carried_forward(x: Tensor) -> Tensor:
-    """The latest reading."""
+    """The latest reading at each step: a forward fill."""
     steps = torch.arange(len(x), device=x.device).view(-1, *[1] * (x.ndim - 1))
     return x.gather(0, scanned(lambda y, dim: y.cummax(dim).values, steps * present(x)).long())
 
 
 def _mean(total: Tensor, count: Tensor) -> Tensor:
-    # Dividing by a count of zero would put NaN in the gradient too, so the NaN is added afterwards.
-    return total / count.clamp(min=1) + count * 0 / count
+    """NaN where the count is zero. Dividing by that would put NaN in the gradient too, so it is added afterwards."""
+    nan_if_empty = count * 0 / count  # 0 / 0 is NaN, and arithmetic is quicker than a mask
+    return total / count.clamp(min=1) + nan_if_empty
 
 
 class Trailing:
@@ -54,6 +56,7 @@ class Trailing:
 
     def means(self, widths: tuple[int, ...], at: Tensor) -> Tensor:
         """`[width, *at.shape, ...]`: the mean of the readings among that many steps up to each of the steps `at`."""
+        # Row i of the totals sums the steps before i. The first edge is the end, and the others are the starts.
         edges = (at - at.new_tensor([-1, *(width - 1 for width in widths)]).view(-1, *[1] * at.ndim)).clamp_(min=0)
         found = self.totals.index_select(0, edges.flatten()).unflatten(0, edges.shape)
         return _mean(*(found[0] - found[1:]).unbind(edges.ndim))

@@ -11,7 +11,7 @@ MOST_FLAGS = 32
 def as_flags(inputs: Tensor, slots: Sequence[int], most: int = MOST_FLAGS) -> Tensor:
     """For a regression, in float64: numbers as they are, and a category as a flag for each of its commonest values."""
     columns = [
-        column if not count else (column == torch.arange(1, min(count, most))) + column * 0
+        column if not count else (column == torch.arange(1, min(count, most))) + column * 0  # NaN stays NaN
         for column, count in zip(inputs.split(1, -1), slots, strict=False)
     ]
     return torch.cat([inputs[..., :0], *columns], -1).double()
@@ -25,7 +25,7 @@ def squash(x: Tensor, knee: float = 4.0) -> Tensor:
 
 
 class InputChannels(nn.Module):
-    """A number keeps one channel, with NaN where it is missing. A category is embedded in a few."""
+    """Inputs as channels. A number keeps one, with NaN where it is missing. A category is embedded in a few."""
 
     def __init__(self, slots: Sequence[int], most_channels: int) -> None:
         super().__init__()
@@ -36,6 +36,7 @@ class InputChannels(nn.Module):
         for weight in self.embeddings.parameters():
             nn.init.normal_(weight, std=0.3)
         self.size = len(self.numbers) + sum(sizes)
+        # The input that each channel comes from.
         self.owners = self.numbers + [c for c, n in zip(self.categories, sizes, strict=True) for _ in range(n)]
 
     def by_column(self, by_channel: Tensor) -> Tensor:

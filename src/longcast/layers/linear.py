@@ -10,7 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-MANY_ROWS, WIDE, MANY_PRODUCTS = 1024, 96, 2**21
+# Where one route overtakes another. These were tuned for speed.
+MANY_PRODUCTS = 2**21
+MANY_ROWS = 1024
+WIDE = 96
 
 
 def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -18,7 +21,7 @@ def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class _Product(torch.autograd.Function):
-    """Of `[row, in]` and `[out, in]`. That operator has no gradient of its own."""
+    """A linear map of `[row, in]` by oneDNN's operator, with the gradient that the operator lacks."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -27,7 +30,8 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (of_x, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        x, weight = ctx.saved_tensors
+        of_x, of_weight, of_bias = ctx.needs_input_grad
         return (
             _by_onednn(gradient, weight.T) if of_x else None,
             _by_onednn(gradient.T, x.T) if of_weight else None,
@@ -35,11 +39,12 @@ class _Product(torch.autograd.Function):
         )
 
 
-class Linear(nn.Linear):
-    """The same function as torch's."""
+class FastLinear(nn.Linear):
+    """`nn.Linear`, by the quickest route for the size of its input."""
 
     def forward(self, input: Tensor) -> Tensor:
-        weight, bias, values = self.weight, self.bias, input.numel()
+        weight, bias = self.weight, self.bias
+        values = input.numel()
         if not input.is_cpu or values * self.out_features < MANY_PRODUCTS or not torch.backends.mkldnn.enabled:
             return F.linear(input, weight, bias)
         direct = input.dtype == torch.float32 and _is_plain()
@@ -58,9 +63,9 @@ def _is_plain() -> bool:
     return exact and torch.backends.mkldnn.is_available()
 
 
-def output_layer(inputs: int, outputs: int) -> Linear:
-    """It starts at zero. A fit that stops early would never unlearn all the noise of a random start."""
-    layer = Linear(inputs, outputs)
+def output_layer(inputs: int, outputs: int) -> FastLinear:
+    """A linear layer that starts at zero, since a short fit would never unlearn all the noise of a random start."""
+    layer = FastLinear(inputs, outputs)
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer

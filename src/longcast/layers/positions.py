@@ -11,14 +11,15 @@ from longcast.data.problem import Problem
 
 # "rotary" and "relative" act within attention. The others are added to the tokens.
 PositionsName = Literal["sinusoidal", "learned", "rotary", "relative", "calendar", "time2vec", "none"]
-SLOTS: dict[Cycle, int] = {"hour": 12, "day": 24, "week": 7, "month": 31, "year": 12}
+SLOTS: dict[Cycle, int] = {"hour": 12, "day": 24, "week": 7, "month": 31, "year": 12}  # "calendar" vectors
 
 
 def rotate(x: Tensor, positions: Tensor) -> Tensor:
     """Rotary positions (Su et al., 2021) on the first half of each head, as in Timer-XL. `x` is `[..., token, d]`."""
-    pairs, all_pairs = x.shape[-1] // 4, x.shape[-1] // 2
-    index = torch.arange(all_pairs, device=x.device)
-    angles = positions[..., None] * (10_000 ** (-index / pairs) * (index < pairs))
+    n_pairs = x.shape[-1] // 2
+    n_turned = n_pairs // 2
+    index = torch.arange(n_pairs, device=x.device)
+    angles = positions[..., None] * (10_000 ** (-index / n_turned) * (index < n_turned))
     # A turn of each adjacent pair is one complex product. The second half turns by nothing.
     turned = torch.view_as_complex(x.float().unflatten(-1, (-1, 2))) * torch.polar(torch.ones_like(angles), angles)
     return torch.view_as_real(turned).flatten(-2).to(x.dtype)
@@ -27,17 +28,18 @@ def rotate(x: Tensor, positions: Tensor) -> Tensor:
 def sinusoids(times: Tensor, width: int) -> Tensor:
     """`[..., width]`: a sine in each even channel, and its cosine in the next."""
     channel = torch.arange(width, device=times.device)
-    return (
-        times[..., None] * (channel // 2 * (-2 * math.log(10_000) / width)).exp() + channel % 2 * (math.pi / 2)
-    ).sin()
+    frequency = (channel // 2 * (-2 * math.log(10_000) / width)).exp()
+    return (times[..., None] * frequency + channel % 2 * (math.pi / 2)).sin()
 
 
 class Positions(nn.Module):
-    """What is added to each of so many tokens."""
+    """Absolute positions, added to each of so many tokens. The kinds that act within attention add nothing."""
 
     def __init__(self, name: PositionsName, tokens: int, width: int, cycles: tuple[Cycle, ...]) -> None:
         super().__init__()
-        self.name, self.tokens, self.width = name, tokens, width
+        self.name = name
+        self.tokens = tokens
+        self.width = width
         if name == "learned":
             self.table = nn.Parameter(torch.rand(tokens, width) * 0.4 - 0.2)
         elif name == "calendar":
@@ -83,7 +85,7 @@ class CalendarChannels:
         self.cycles = problem.cycles
         self.size = problem.calendar_columns + sum(2 * HARMONICS[cycle] - 1 for cycle in self.cycles)
 
-    def last(self, calendar: Tensor) -> Tensor:
+    def channels_last(self, calendar: Tensor) -> Tensor:
         """`[..., column]` to `[..., channel]`."""
         return self(calendar.movedim(-1, 0)).movedim(0, -1)
 

@@ -20,8 +20,8 @@ from longcast.settings import ModelConfig
 
 Caches = dict[int, KeyValues]  # by layer
 Width = Annotated[int, Field(ge=2, le=4096)]
-Heads = Annotated[int, Field(ge=1, le=128)]
-Layers = Annotated[int, Field(ge=1, le=48)]
+HeadCount = Annotated[int, Field(ge=1, le=128)]
+LayerCount = Annotated[int, Field(ge=1, le=48)]
 Feedforward = Annotated[int, Field(ge=1, le=16_384)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -48,21 +48,24 @@ class Internals:
     groups: Tensor | None = None  # [group, member] target columns, and -1 for no one
 
     def has(self, part: str) -> bool:
+        """Whether the network filled in the field of that name."""
         return getattr(self, part) is not None and len(getattr(self, part)) > 0
 
 
 class Network(nn.Module, ABC):
+    """A module that maps a normalised batch of windows to their forecasts."""
+
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        """`[B, H, N, Q]` in the batch's units: the median in its own slot, and in the others unconstrained gaps."""
+        """`[B, H, N, Q]` in the batch's units: the median in its own slot, and in the others their raw spacings."""
 
     def internals(self, batch: Batch) -> Internals | None:
-        """For a network with attention."""
+        """What the network attended to and selected, or None if it has nothing to show."""
         return None
 
     @abstractmethod
     def last_layers(self) -> list[nn.Module]:
-        """Those that fine-tuning trains."""
+        """The layers that fine-tuning trains."""
 
     def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
         """Take from the training data what is computed once, and not trained."""
@@ -80,6 +83,8 @@ class DenseNetwork(Network):
 
 
 class NetworkConfig(ModelConfig, ABC):
+    """A network's settings, which say what windows it takes, and build it."""
+
     @abstractmethod
     def resolved(self, problem: Problem) -> Self:
         """This config with every open setting chosen from the data."""
@@ -92,7 +97,7 @@ class NetworkConfig(ModelConfig, ABC):
         return Shape(problem.horizon, block=problem.lookback)
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
-        """For a network that selects variables, what each is: a field of the batch, and its column."""
+        """The variables that the network selects among, by role: each as a field of the batch, and its column."""
         return {}
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:

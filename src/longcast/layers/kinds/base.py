@@ -11,15 +11,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 SUNK = 1e4  # a score this much lower has a weight of exactly zero
-NARROW, CACHED_SCORES = 8, 2**21
+# Tuned for speed on a processor: heads so narrow, with so few scores, do better without the fused kernel.
+NARROW = 8
+CACHED_SCORES = 2**21
 
 
 def _is_surely_zero(x: Tensor) -> bool:
-    """Never where looking would stall a GPU, or fix one answer in an exported graph."""
+    """Whether `x` is all zeros. False, unread, where reading would stall a GPU or fix the answer in an export."""
     return x.is_cpu and not torch.compiler.is_compiling() and not x.any()
 
 
-class Kind(nn.Module, ABC):
+class AttentionKind(nn.Module, ABC):
+    """A way to mix values by their queries and keys. It has no projections of its own."""
+
     can_be_causal: ClassVar[bool] = False
 
     def __init__(self, tokens: int, size: int, *, causal: bool = False) -> None:
@@ -32,11 +36,13 @@ class Kind(nn.Module, ABC):
     def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
         """All `[B, head, T, d]`; but `padding` is `[B, 1, T, 1]`, with 1 at the keys that none may read.
 
-        The result is linear in `v`, which may have any width. So a `v` that marks each key gives the weights.
+        The result is linear in `v`, which may have any width. So a one-hot `v` gives the weights.
         """
 
 
-class Full(Kind):
+class Full(AttentionKind):
+    """Softmax attention to every key."""
+
     can_be_causal = True
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor, bias: Tensor | None = None) -> Tensor:

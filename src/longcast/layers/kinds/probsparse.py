@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from longcast.layers.kinds.base import SUNK, Kind
+from longcast.layers.kinds.base import SUNK, AttentionKind
 
-FACTOR = 5
+FACTOR = 5  # the paper's c: c ln T keys are sampled, and as many queries attend
 
 
-class ProbSparse(Kind):
-    """Every query is measured on one saved sample of the keys, so a forecast is never random."""
+class ProbSparse(AttentionKind):
+    """ProbSparse attention. Every query is measured on one saved sample of the keys, so a forecast is never random."""
 
     sample: Tensor
 

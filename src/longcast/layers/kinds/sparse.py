@@ -3,19 +3,22 @@
 Axes: B windows, T tokens, G blocks, Q queries in one, K keys that it reads, d head width.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from longcast.layers.kinds.base import SUNK, Kind
+from longcast.layers.kinds.base import SUNK, AttentionKind
 
-BLOCK, RANDOM_BLOCKS = 16, 3
+BLOCK = 16  # tokens
+RANDOM_BLOCKS = 3  # as in BigBird
 
 
-class Sparse(Kind):
-    """Blocks are counted from the first token. The first and the last are global: they read all, and all read them.
+class Sparse(AttentionKind):
+    """Block-sparse attention. The first and the last block are global: they read all, and all read them.
 
-    In a causal model only the first is, and every pair is subject to the causal mask.
+    Blocks are counted from the first token. In a causal model only the first is global, and the causal mask applies.
     """
 
     can_be_causal = True
@@ -24,20 +27,21 @@ class Sparse(Kind):
         """`[G, count]`: the blocks that each of `[G, 1]` reads, apart from the global ones."""
         return blocks + torch.arange(-1, 2 - self.causal, device=blocks.device)
 
-    def reaches(self, distance: Tensor) -> Tensor | bool:
+    def is_within(self, distance: Tensor) -> Tensor | bool:
         """Whether a query reads a key of those blocks at this distance."""
         return True
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
-        tokens, count = q.shape[2], -(-q.shape[2] // BLOCK)
+        tokens = q.shape[2]
+        count = math.ceil(tokens / BLOCK)
         blocks, within = (torch.arange(n, device=q.device) for n in (count, BLOCK))
         ends = blocks[[0] if self.causal else [0, -1]]
         read = torch.cat([ends.expand(count, -1), self.near(blocks[:, None])], 1)
-        again = (read[:, :, None] == read[:, None]).tril(-1).any(-1)
-        keys = (read.masked_fill(again, -1)[..., None] * BLOCK + within).flatten(1)
+        repeated = (read[:, :, None] == read[:, None]).tril(-1).any(-1)
+        keys = (read.masked_fill(repeated, -1)[..., None] * BLOCK + within).flatten(1)
         distance = (blocks[:, None] * BLOCK + within)[..., None] - keys[:, None]
         is_global = torch.arange(keys.shape[1], device=q.device) < len(ends) * BLOCK
-        allowed = ((keys >= 0) & (keys < tokens))[:, None] & (is_global | self.reaches(distance))
+        allowed = ((keys >= 0) & (keys < tokens))[:, None] & (is_global | self.is_within(distance))
         allowed = allowed & ((distance >= 0) | (not self.causal))
 
         rows = keys.clamp(0, tokens - 1).flatten()
@@ -53,10 +57,10 @@ class Sparse(Kind):
         return mixed.index_copy(2, everywhere, in_full.to(mixed.dtype))
 
 
-class Window(Sparse):
+class SlidingWindow(Sparse):
     """Longformer (Beltagy et al., 2020): the keys within `BLOCK` tokens, and the global ones."""
 
-    def reaches(self, distance: Tensor) -> Tensor:
+    def is_within(self, distance: Tensor) -> Tensor:
         return distance.abs() <= BLOCK
 
 
@@ -67,7 +71,7 @@ class BigBird(Sparse):
 
     def __init__(self, tokens: int, size: int, *, causal: bool = False) -> None:
         super().__init__(tokens, size, causal=causal)
-        self.register_buffer("draws", torch.rand(-(-tokens // BLOCK), RANDOM_BLOCKS))
+        self.register_buffer("draws", torch.rand(math.ceil(tokens / BLOCK), RANDOM_BLOCKS))
 
     def near(self, blocks: Tensor) -> Tensor:
         random = (self.draws[: len(blocks)] * (blocks if self.causal else len(blocks))).long()

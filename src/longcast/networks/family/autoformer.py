@@ -18,8 +18,8 @@ from longcast.layers.attention import Attention, Places, Trace
 from longcast.layers.block import feed_forward
 from longcast.layers.dropout import Dropout
 from longcast.layers.linear import output_layer
-from longcast.networks.base import Layers, Network
-from longcast.networks.family.base import FamilyNetwork, HeadedConfig, Variables
+from longcast.networks.base import LayerCount, Network
+from longcast.networks.family.base import FamilyNetwork, HeadedConfig, VariableMode
 from longcast.networks.family.correlation import AutoCorrelation
 from longcast.networks.family.decomposition import Decomposition
 from longcast.networks.family.fourier import FourierAttention, FourierBlock
@@ -28,7 +28,7 @@ from longcast.settings import Reach
 
 
 class Autoformer(HeadedConfig):
-    """`trend` is the width of the moving mean, or several to mix. `label` is half of the lookback by default."""
+    """Autoformer. `trend` is the width of the moving mean, or several to mix. `label` defaults to half the lookback."""
 
     name: ClassVar[str] = "autoformer"
     reach: ClassVar[Reach] = Reach(steps=56, horizons=1, seasons=1, most=96)  # every step is a token
@@ -42,11 +42,11 @@ class Autoformer(HeadedConfig):
         "variables": "joint",
     }
 
-    layers: Layers = 1
-    decoder_layers: Layers = 1
+    layers: LayerCount = 1
+    decoder_layers: LayerCount = 1
     label: Annotated[int, Field(ge=0)] | None = None
     trend: Annotated[tuple[Lookback, ...], Field(min_length=1, max_length=8)] = (25,)
-    variables: Variables = "independent"
+    variables: VariableMode = "independent"
 
     def resolved(self, problem: Problem) -> Self:
         return self.replace(label=problem.lookback // 2 if self.label is None else min(self.label, problem.lookback))
@@ -58,11 +58,12 @@ class Autoformer(HeadedConfig):
         return Decomposing(self, problem)
 
     def mixer(self, tokens: int, memory_tokens: int | None = None) -> nn.Module:
+        """The layer in the place of self-attention, or with `memory_tokens`, of cross-attention."""
         return Attention(self.width, self.heads, AutoCorrelation(tokens, self.width // self.heads))
 
 
 class FEDformer(Autoformer):
-    """The Fourier form. `modes` counts the frequencies that each block keeps."""
+    """FEDformer in its Fourier form. `modes` counts the frequencies that each block keeps."""
 
     name: ClassVar[str] = "fedformer"
     paper: ClassVar[dict[str, Any]] = Autoformer.paper | {"trend": (24,)}
@@ -75,12 +76,15 @@ class FEDformer(Autoformer):
         return FourierAttention(tokens, memory_tokens, self.width, self.heads, self.modes)
 
 
-class Layer(nn.Module):
+class DecomposingLayer(nn.Module):
+    """A layer of the encoder, or with `memory_tokens`, of the decoder. Each of its parts ends in a decomposition."""
+
     def __init__(self, config: Autoformer, tokens: int, memory_tokens: int | None = None) -> None:
         super().__init__()
         self.mix = config.mixer(tokens)
         self.across = config.mixer(tokens, memory_tokens) if memory_tokens else None
-        self.feedforward, self.dropout = feed_forward(config.width, config.hidden), Dropout(config.dropout)
+        self.feedforward = feed_forward(config.width, config.hidden)
+        self.dropout = Dropout(config.dropout)
         self.split = Decomposition(config.trend)
 
     def forward(
@@ -96,22 +100,32 @@ class Layer(nn.Module):
 
 
 class SeasonalNorm(nn.LayerNorm):
+    """LayerNorm, less its mean over time, since a seasonal part has no level."""
+
     def forward(self, input: Tensor) -> Tensor:
         normal = super().forward(input)
         return normal - normal.mean(1, keepdim=True)
 
 
 class Decomposing(FamilyNetwork):
+    """The encoder and decoder of Autoformer and FEDformer."""
+
     def __init__(self, config: Autoformer, problem: Problem) -> None:
         super().__init__(config, problem)
         assert config.label is not None, "resolve the config first"
-        self.label, length, width = config.label, config.label + problem.horizon, config.width
+        self.label = config.label
+        length = config.label + problem.horizon
+        width = config.width
         self.split = Decomposition(config.trend)
-        self.embed_past, self.embed_ahead = self.tokens(problem.lookback, 3, 1), self.tokens(length, 3, 1)
-        self.encoder = nn.ModuleList(Layer(config, problem.lookback) for _ in range(config.layers))
-        self.decoder = nn.ModuleList(Layer(config, length, problem.lookback) for _ in range(config.decoder_layers))
+        self.embed_past = self.tokens(problem.lookback, 3, 1)
+        self.embed_ahead = self.tokens(length, 3, 1)
+        self.encoder = nn.ModuleList(DecomposingLayer(config, problem.lookback) for _ in range(config.layers))
+        self.decoder = nn.ModuleList(
+            DecomposingLayer(config, length, problem.lookback) for _ in range(config.decoder_layers)
+        )
         self.to_trend = nn.ModuleList(output_layer(width, self.columns) for _ in self.decoder)
-        self.encoder_norm, self.decoder_norm = SeasonalNorm(width), SeasonalNorm(width)
+        self.encoder_norm = SeasonalNorm(width)
+        self.decoder_norm = SeasonalNorm(width)
         self.head = output_layer(width, self.outputs)
 
     def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:
@@ -127,6 +141,7 @@ class Decomposing(FamilyNetwork):
         for layer, to_trend in zip(self.decoder, self.to_trend, strict=True):
             y, trends = layer(y, places, None, memory)
             trend = trend + to_trend(sum(part[:, self.label :] for part in trends))
-        median, levels = self.problem.median, len(self.problem.levels)
+        median = self.problem.median
+        levels = len(self.problem.levels)
         trend = F.pad(trend[..., None], (median, levels - 1 - median)).flatten(2)
         return self.head(self.decoder_norm(y)[:, self.label :]) + trend

@@ -23,29 +23,31 @@ from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.positions import PositionsName
 from longcast.networks.base import (
     Feedforward,
-    Heads,
+    HeadCount,
     Internals,
-    Layers,
+    LayerCount,
     Network,
     NetworkConfig,
     Share,
     Width,
     check_heads,
 )
+from longcast.networks.family.anchor import Anchor
 from longcast.networks.family.effects import Effects
-from longcast.networks.family.levels import Levels
 from longcast.networks.family.tokens import Steps, Tokens
 
-Variables = Literal["independent", "joint"]
-STEP_TOKENS = 4096
+VariableMode = Literal["independent", "joint"]
+STEP_TOKENS = 4096  # in a training step; tuned, like the other training defaults
 
 
 class FamilyConfig(NetworkConfig):
+    """The settings that every network of the family has. `paper` holds the published ones."""
+
     paper: ClassVar[dict[str, Any]]
     weight_decay: ClassVar[float] = 0.1
 
     width: Width = 32
-    layers: Layers = 2
+    layers: LayerCount = 2
     dropout: Share = 0.1
 
     @classmethod
@@ -59,7 +61,7 @@ class FamilyConfig(NetworkConfig):
 
     @abstractmethod
     def tokens(self, problem: Problem) -> int:
-        """How many a target's window makes. The config must be resolved."""
+        """How many tokens a target's window makes. The config must be resolved."""
 
     def resolved(self, problem: Problem) -> Self:
         return self
@@ -77,7 +79,9 @@ class FamilyConfig(NetworkConfig):
 
 
 class HeadedConfig(FamilyConfig):
-    heads: Heads = 4
+    """The settings of a network with heads and feed-forward layers."""
+
+    heads: HeadCount = 4
     feedforward: Feedforward | None = None  # twice the width
 
     @model_validator(mode="after")
@@ -91,6 +95,8 @@ class HeadedConfig(FamilyConfig):
 
 
 class AttendingConfig(HeadedConfig):
+    """The settings of a network whose kinds of attention and positions can be chosen."""
+
     attention: KindName = "full"
     positions: PositionsName = "learned"
 
@@ -112,20 +118,25 @@ class AttendingConfig(HeadedConfig):
 
 def patch_for(problem: Problem, patch: Lookback | None, tokens: int) -> int:
     """The stated patch, or the shortest that makes no more than about so many tokens and fits into the season."""
-    least, season = math.ceil((problem.lookback + problem.horizon) / tokens), min(problem.seasons, default=1)
+    least = math.ceil((problem.lookback + problem.horizon) / tokens)
+    season = min(problem.seasons, default=1)
     return patch or next((n for n in range(least, 2 * least) if season % n == 0 or n % season == 0), least)
 
 
 class FamilyNetwork(Network):
+    """The frame around an architecture's `forecast`: the inputs' effects go out before it, and come back after."""
+
     def __init__(self, config: FamilyConfig, problem: Problem) -> None:
         super().__init__()
-        self.config, self.problem = config, problem
-        self.columns = problem.targets if config.joint else 1
-        self.outputs = self.columns * len(problem.levels)  # of a step
-        self.observed, self.static = InputChannels(problem.observed, 4), InputChannels(problem.static, 16)
+        self.config = config
+        self.problem = problem
+        self.columns = problem.targets if config.joint else 1  # targets in a sequence
+        self.outputs = self.columns * len(problem.levels)  # for each step ahead
+        self.observed = InputChannels(problem.observed, 4)
+        self.static = InputChannels(problem.static, 16)
         self.embed_static = nn.Parameter(torch.randn(self.static.size, config.width))
         self.effects = Effects(problem, config.width) if problem.known or problem.calendar_columns else None
-        self.levels = Levels(problem, config.width)
+        self.levels = Anchor(problem, config.width)  # saved files know it by this name
 
     @abstractmethod
     def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:
@@ -134,20 +145,22 @@ class FamilyNetwork(Network):
     def tokens(self, steps: int, size: int, stride: int, positions: PositionsName = "none") -> Tokens:
         """A layer that cuts so many steps into tokens."""
         sizes = {"steps": steps, "size": size, "stride": stride, "width": self.config.width}
-        channels, dropout = (self.columns, self.observed.size), self.config.dropout
+        channels = (self.columns, self.observed.size)
+        dropout = self.config.dropout
         return Tokens(self.problem, **sizes, channels=channels, dropout=dropout, positions=positions)
 
     def forward(self, batch: Batch, trace: Trace | None = None) -> Tensor:
-        problem, (targets, length) = self.problem, batch.past.shape[1:]
+        problem = self.problem
+        n_targets, length = batch.past.shape[1:]
         static = self.static(batch.static).nan_to_num() @ self.embed_static
         effects = self.effects(batch, static) if self.effects else None
         calendar = batch.calendar[..., : len(problem.cycles) + problem.markers]
         shared = self.observed(batch.observed), calendar, static[:, None]
-        copies = targets // self.columns
+        copies = n_targets // self.columns  # sequences in a window
         observed, calendar, context = (x.repeat_interleave(copies, 0) if copies > 1 else x for x in shared)
-        values = (
-            (batch.past if effects is None else batch.past - effects[..., :length]).reshape(-1, self.columns, length).mT
-        )
+        unexplained = batch.past if effects is None else batch.past - effects[..., :length]
+        values = unexplained.reshape(-1, self.columns, length).mT
+
         raw = self.forecast(Steps(values, observed, calendar, self._times(calendar), context, length), trace)
         raw = raw[:, : problem.horizon].unflatten(-1, (self.columns, -1)) + self.levels(values, context)
 
@@ -159,7 +172,8 @@ class FamilyNetwork(Network):
         return [*stack[-1:], self.get_submodule("head"), self.levels, *filter(None, [self.effects])]
 
     def internals(self, batch: Batch) -> Internals | None:
-        self(batch, trace := Trace())
+        trace = Trace()
+        self(batch, trace)
         if not trace.weights:
             return None
         weights = torch.stack(trace.weights, 1).unflatten(0, (len(batch.past), -1)).mean(1)
@@ -171,5 +185,6 @@ class FamilyNetwork(Network):
         length = calendar.shape[1] - self.problem.horizon
         if not self.problem.irregular:
             return torch.arange(1.0 - length, self.problem.horizon + 1, device=calendar.device)[None]
+        # The last marker is interval / (interval + 1), for the time since the step before.
         elapsed = (1 / (1 - calendar[..., -1].nan_to_num(0.5).clamp(max=1 - 1e-6)) - 1).cumsum(1)
         return elapsed - elapsed[:, length - 1, None]

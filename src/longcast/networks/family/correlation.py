@@ -5,22 +5,24 @@ import math
 import torch
 from torch import Tensor
 
-from longcast.layers.kinds.base import Kind
+from longcast.layers.kinds.base import AttentionKind
 
-FACTOR = 3
+FACTOR = 3  # the paper's c: c ln T lags are kept
 
 
-class AutoCorrelation(Kind):
+class AutoCorrelation(AttentionKind):
     """Wu et al., 2021: the values, rolled by the lags at which the queries are most like the keys.
 
     Each window chooses its own lags, in training too. Keys are cut to the newest, or padded, to match the queries.
     """
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor) -> Tensor:
-        tokens, keep = q.shape[2], 1 - padding
+        tokens = q.shape[2]
+        keep = 1 - padding
         k, v = ((x * keep)[:, :, -tokens:] for x in (k, v))
-        asks, offers, values = (torch.fft.rfft(x.mT.float(), tokens) for x in (q, k, v))
-        likeness = torch.fft.irfft(torch.view_as_complex(torch.view_as_real(asks * offers.conj()).mean((1, 2))), tokens)
-        best, lags = likeness.topk(min(max(int(FACTOR * math.log(tokens)), 1), tokens))
-        weights = torch.zeros_like(likeness).scatter(1, lags, best.softmax(-1))
-        return torch.fft.irfft(values * torch.fft.rfft(weights[:, None, None]).conj(), tokens).mT
+        q_spectrum, k_spectrum, v_spectrum = (torch.fft.rfft(x.mT.float(), tokens) for x in (q, k, v))
+        cross_spectrum = torch.view_as_real(q_spectrum * k_spectrum.conj()).mean((1, 2))  # over heads and channels
+        correlation = torch.fft.irfft(torch.view_as_complex(cross_spectrum), tokens)
+        best, lags = correlation.topk(min(max(int(FACTOR * math.log(tokens)), 1), tokens))
+        weights = torch.zeros_like(correlation).scatter(1, lags, best.softmax(-1))
+        return torch.fft.irfft(v_spectrum * torch.fft.rfft(weights[:, None, None]).conj(), tokens).mT

@@ -16,6 +16,8 @@ def moving_mean(x: Tensor, steps: int) -> Tensor:
 
 
 class Decomposition(nn.Module):
+    """Splits off a moving mean. With several `windows`, each value chooses its own mixture of their means."""
+
     def __init__(self, windows: Sequence[int]) -> None:
         super().__init__()
         self.windows = windows

@@ -15,29 +15,36 @@ from longcast.data.scaling import Batch
 from longcast.layers.inputs import InputChannels
 from longcast.layers.positions import CalendarChannels, once_if_alike
 
+# These were tuned, not derived.
 HIDDEN = 32
+LINEAR_GAIN = 4  # on the known inputs' direct path, so that it is learnt first
 
 
 class Effects(nn.Module):
+    """A map from a step's calendar, its known inputs and those of the step before, to each target's effect."""
+
     def __init__(self, problem: Problem, width: int) -> None:
         super().__init__()
-        self.known, self.calendar = InputChannels(problem.known, most_channels=4), CalendarChannels(problem)
+        self.known = InputChannels(problem.known, most_channels=4)
+        self.calendar = CalendarChannels(problem)
         self.hidden = nn.Linear(2 * self.known.size + self.calendar.size, HIDDEN)
-        self.context, self.has_static = nn.Linear(width, HIDDEN, bias=False), bool(problem.static)
+        self.context = nn.Linear(width, HIDDEN, bias=False)
+        self.has_static = bool(problem.static)
         self.weights = nn.Parameter(torch.zeros(1 + problem.targets, 1, self.known.size + HIDDEN))  # shared, and own
 
     def forward(self, batch: Batch, static: Tensor) -> Tensor:
         """`[B, N, L + H]`, at a mean of zero over the history. `static` is `[B, D]`."""
         # Channels come first, which makes each layer one product over contiguous rows.
-        length, alone = batch.past.shape[-1], not (self.known.size or self.has_static)
-        features = self.calendar((once_if_alike(batch.calendar) if alone else batch.calendar).movedim(-1, 0))
+        length = batch.past.shape[-1]
+        calendar_only = not (self.known.size or self.has_static)
+        features = self.calendar((once_if_alike(batch.calendar) if calendar_only else batch.calendar).movedim(-1, 0))
         if self.known.size:
             known = self.known(batch.known).nan_to_num().movedim(-1, 0)
             features = torch.cat([known, F.pad(known, (1, -1)), features])
         hidden = torch.addmm(self.hidden.bias[:, None], self.hidden.weight, features.flatten(1))
         hidden = hidden.unflatten(1, features.shape[1:])
         hidden = F.silu(hidden + self.context(static).T[..., None] if self.has_static else hidden)
-        hidden = torch.cat([4 * known, hidden]) if self.known.size else hidden
+        hidden = torch.cat([LINEAR_GAIN * known, hidden]) if self.known.size else hidden
         # Every target's effect costs less than picking each window's own weights, unless there are very many.
         weights = self.weights[0] + self.weights[1:, 0]
         if len(weights) <= HIDDEN or hidden.shape[1] == 1:

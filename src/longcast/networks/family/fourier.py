@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from longcast.layers.linear import Linear
+from longcast.layers.linear import FastLinear
 
 
 class Modes(nn.Module):
@@ -61,7 +61,8 @@ class FourierBlock(nn.Module):
 
     def __init__(self, tokens: int, width: int, heads: int, modes: int) -> None:
         super().__init__()
-        self.project, self.merge = Linear(width, width, bias=False), Linear(width, width, bias=False)
+        self.project = FastLinear(width, width, bias=False)
+        self.merge = FastLinear(width, width, bias=False)
         self.modes = Modes(tokens, modes)
         self.matrices = ModeMatrices(len(self.modes.bins), heads, width // heads)
 
@@ -74,11 +75,15 @@ class FourierAttention(FourierBlock):
 
     def __init__(self, tokens: int, memory_tokens: int, width: int, heads: int, modes: int) -> None:
         super().__init__(tokens, width, heads, modes)
-        self.heads, self.memory_modes = heads, Modes(memory_tokens, modes)
-        self.key, self.value = Linear(width, width, bias=False), Linear(width, width, bias=False)
+        self.heads = heads
+        self.memory_modes = Modes(memory_tokens, modes)
+        self.key = FastLinear(width, width, bias=False)
+        self.value = FastLinear(width, width, bias=False)
 
     def forward(self, x: Tensor, *others: Any) -> Tensor:
-        memory = self.memory_modes(others[-1][0])
+        """It is called as `Attention` is, with the memory and its places last."""
+        encoded, _ = others[-1]
+        memory = self.memory_modes(encoded)
         q, k, v = (
             y.unflatten(-1, (self.heads, -1)).permute(0, 3, 2, 1, 4)
             for y in (self.project(self.modes(x)), self.key(memory), self.value(memory))

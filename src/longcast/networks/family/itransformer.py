@@ -13,7 +13,7 @@ from longcast.data.scaling import Batch
 from longcast.layers.attention import Places, Trace
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
-from longcast.layers.linear import Linear, output_layer
+from longcast.layers.linear import FastLinear, output_layer
 from longcast.networks.base import Internals, Network, Width
 from longcast.networks.family.base import AttendingConfig, FamilyNetwork
 from longcast.networks.family.tokens import Steps
@@ -21,7 +21,7 @@ from longcast.settings import Reach
 
 
 class ITransformer(AttendingConfig):
-    """Variables have no order, so their "positions" can only be learnt, as a vector for each, or left out."""
+    """iTransformer. Variables have no order, so their "positions" are a learnt vector each, or are left out."""
 
     name: ClassVar[str] = "itransformer"
     reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=512)
@@ -43,11 +43,13 @@ class ITransformer(AttendingConfig):
 
 
 class Inverted(FamilyNetwork):
+    """An encoder over the targets, the observed inputs and the calendar, with a linear head on each target's token."""
+
     def __init__(self, config: ITransformer, problem: Problem) -> None:
         super().__init__(config, problem)
         variables = problem.targets + self.observed.size + len(problem.cycles) + problem.markers
-        self.embed = Linear(problem.lookback, config.width)
-        self.embed_gaps = nn.Parameter(torch.zeros(problem.lookback, config.width))  # idle unless training has gaps
+        self.embed = FastLinear(problem.lookback, config.width)
+        self.embed_gaps = nn.Parameter(torch.zeros(problem.lookback, config.width))  # zero unless training has gaps
         self.identity = nn.Parameter(0.2 * torch.randn(variables, config.width)) if config.positions != "none" else 0
         self.dropout = Dropout(config.dropout)
         self.encoder = nn.ModuleList(config.block(variables, post_norm=True) for _ in range(config.layers))
@@ -65,7 +67,8 @@ class Inverted(FamilyNetwork):
         return by_target.transpose(1, 2).flatten(2)
 
     def internals(self, batch: Batch) -> Internals:
-        self(batch, trace := Trace(most=None))
+        trace = Trace(most=None)
+        self(batch, trace)
         weights = torch.stack(trace.weights, 1)[..., : self.columns, :]
         sizes = [self.columns, self.observed.size, len(self.problem.cycles) + self.problem.markers]
         targets, observed, calendar = weights.split(sizes, -1)

@@ -1,5 +1,6 @@
 """PatchTST (Nie et al., 2023): each target alone, as overlapping patches, through an encoder and one flat head."""
 
+import math
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
@@ -13,11 +14,11 @@ from longcast.networks.family.base import AttendingConfig, FamilyNetwork, patch_
 from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
-TOKENS = 28
+TOKENS = 28  # in a default window; tuned
 
 
 class PatchTST(AttendingConfig):
-    """By default there are a few dozen tokens, and a patch is two strides."""
+    """PatchTST. By default there are a few dozen tokens, and a patch is two strides."""
 
     name: ClassVar[str] = "patchtst"
     reach: ClassVar[Reach] = Reach(steps=56, horizons=4, seasons=3, most=512)
@@ -44,17 +45,20 @@ class PatchTST(AttendingConfig):
         return self
 
     def resolved(self, problem: Problem) -> Self:
-        stride = self.stride or patch_for(problem.replace(horizon=1), self.patch and -(-self.patch // 2), TOKENS)
+        half_patch = math.ceil(self.patch / 2) if self.patch else None
+        stride = self.stride or patch_for(problem.replace(horizon=1), half_patch, TOKENS)  # no tokens lie ahead
         return self.replace(stride=stride, patch=self.patch or 2 * stride)
 
     def tokens(self, problem: Problem) -> int:
-        return -(-problem.lookback // (self.stride or 1))
+        return math.ceil(problem.lookback / (self.stride or 1))
 
     def build(self, problem: Problem) -> Network:
         return PatchEncoder(self, problem)
 
 
 class PatchEncoder(FamilyNetwork):
+    """An encoder over patches, and one linear head on all its tokens."""
+
     def __init__(self, config: PatchTST, problem: Problem) -> None:
         super().__init__(config, problem)
         assert config.patch and config.stride, "resolve the config first"

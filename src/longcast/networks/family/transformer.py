@@ -6,6 +6,7 @@ never shown the answer, and one pass gives the whole horizon.
 Axes: R sequences, T tokens, D width.
 """
 
+import math
 from typing import Annotated, Any, ClassVar, Self
 
 import torch.nn.functional as F
@@ -19,16 +20,17 @@ from longcast.layers.dropout import Dropout
 from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.linear import output_layer
 from longcast.layers.positions import PositionsName
-from longcast.networks.base import Layers, Network
-from longcast.networks.family.base import AttendingConfig, FamilyNetwork, Variables, patch_for
+from longcast.networks.base import LayerCount, Network
+from longcast.networks.family.base import AttendingConfig, FamilyNetwork, VariableMode, patch_for
 from longcast.networks.family.tokens import Steps
 from longcast.settings import Reach
 
-TOKENS, FEWEST_STEPS = 48, 3  # a token of one step reads three, as the papers' convolution does
+TOKENS = 48  # in a default window; tuned
+FEWEST_STEPS = 3  # a token of one step reads three, as the papers' convolution does
 
 
 class Transformer(AttendingConfig):
-    """`layers` counts the encoder's. `label` is in steps, and half of the lookback by default."""
+    """The Transformer. `layers` counts the encoder's. `label` is in steps, and half of the lookback by default."""
 
     name: ClassVar[str] = "transformer"
     reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=1024)
@@ -43,12 +45,12 @@ class Transformer(AttendingConfig):
         "variables": "joint",
     }
 
-    decoder_layers: Layers = 1
+    decoder_layers: LayerCount = 1
     patch: Lookback | None = None
     label: Annotated[int, Field(ge=0)] | None = None
     positions: PositionsName = "sinusoidal"
     distil: bool = False
-    variables: Variables = "independent"
+    variables: VariableMode = "independent"
 
     def resolved(self, problem: Problem) -> Self:
         patch = patch_for(problem, self.patch, TOKENS)
@@ -56,14 +58,14 @@ class Transformer(AttendingConfig):
         return self.replace(patch=patch, label=label // patch * patch)
 
     def tokens(self, problem: Problem) -> int:
-        return -(-(problem.lookback + (self.label or 0) + problem.horizon) // (self.patch or 1))
+        return math.ceil((problem.lookback + (self.label or 0) + problem.horizon) / (self.patch or 1))
 
     def build(self, problem: Problem) -> Network:
         return EncoderDecoder(self, problem)
 
 
 class Informer(Transformer):
-    """ProbSparse attention in the encoder, which halves its tokens after each layer."""
+    """Informer: ProbSparse attention in the encoder, which halves its tokens after each layer."""
 
     name: ClassVar[str] = "informer"
     post_norm: ClassVar[bool] = True
@@ -77,7 +79,8 @@ class Distilling(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.convolve, self.norm = nn.Conv2d(width, width, (3, 1), padding=(1, 0)), nn.LayerNorm(width)
+        self.convolve = nn.Conv2d(width, width, (3, 1), padding=(1, 0))
+        self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, places: Places) -> tuple[Tensor, Places]:
         if x.is_cpu:
@@ -85,18 +88,22 @@ class Distilling(nn.Module):
         else:  # cuDNN's gradient differs from run to run, and a product's does not
             threes = F.pad(x, (0, 0, 1, 1)).unfold(1, 3, 1).flatten(2)
             x = F.linear(threes, self.convolve.weight.flatten(1), self.convolve.bias)
-        image, odd = F.elu(self.norm(x))[:, :, None].permute(0, 3, 1, 2), x.shape[1] % 2
+        image = F.elu(self.norm(x))[:, :, None].permute(0, 3, 1, 2)
+        odd = x.shape[1] % 2
         pooled = F.max_pool2d(image, (3, 1), (2, 1), (odd, 0), ceil_mode=True)  # the newest token is a centre
         return pooled[..., 0].mT, places.take(slice(1 - odd, None, 2))
 
 
 class DecoderLayer(nn.Module):
+    """Causal self-attention, and then a block that attends to the encoder's output."""
+
     def __init__(self, config: Transformer, tokens: int) -> None:
         super().__init__()
         self.post_norm = config.post_norm
         kind = config.attention if KINDS[config.attention].can_be_causal else "full"
         self.attention = config.attention_layer(tokens, kind, causal=True)
-        self.norm, self.dropout = nn.LayerNorm(config.width), Dropout(config.dropout)
+        self.norm = nn.LayerNorm(config.width)
+        self.dropout = Dropout(config.dropout)
         across = config.attention_layer(tokens, "full")
         self.across = Block(across, config.width, config.hidden, config.dropout, post_norm=config.post_norm)
 
@@ -109,22 +116,25 @@ class DecoderLayer(nn.Module):
 
 
 class EncoderDecoder(FamilyNetwork):
+    """The network of the Transformer and Informer."""
+
     def __init__(self, config: Transformer, problem: Problem) -> None:
         super().__init__(config, problem)
         assert config.patch and config.label is not None, "resolve the config first"
-        patch, size = config.patch, max(config.patch, FEWEST_STEPS)
-        self.label, self.label_tokens, self.ahead = (
-            config.label,
-            config.label // patch,
-            -(-problem.horizon // patch) * patch,
-        )
+        patch = config.patch
+        size = max(config.patch, FEWEST_STEPS)
+        self.label = config.label
+        self.label_tokens = config.label // patch
+        self.ahead = math.ceil(problem.horizon / patch) * patch
         self.embed_past = self.tokens(problem.lookback, size, patch, config.positions)
         self.embed_ahead = self.tokens(self.label + self.ahead, size, patch, config.positions)
-        lengths = [-(-self.embed_past.count // 2 ** (layer * config.distil)) for layer in range(config.layers)]
+        shrink = 2 if config.distil else 1
+        lengths = [math.ceil(self.embed_past.count / shrink**layer) for layer in range(config.layers)]
         self.encoder = nn.ModuleList(config.block(tokens, post_norm=config.post_norm) for tokens in lengths)
         self.distil = nn.ModuleList(Distilling(config.width) for _ in lengths[1:] if config.distil)
         self.decoder = nn.ModuleList(DecoderLayer(config, self.embed_ahead.count) for _ in range(config.decoder_layers))
-        self.encoder_norm, self.decoder_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
+        self.encoder_norm = nn.LayerNorm(config.width)
+        self.decoder_norm = nn.LayerNorm(config.width)
         self.head = output_layer(config.width, patch * self.outputs)
 
     def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:

@@ -1,8 +1,9 @@
 """The Temporal Fusion Transformer (Lim et al., 2021).
 
+Names follow the paper's symbols, and a number in brackets is one of its equations.
 Attention and all that follows it run for the steps ahead alone, which changes no output.
 
-Axes: B windows, N targets, L steps of history, H steps ahead, D width, Q quantile levels.
+Axes: B windows, N targets, L steps of history, H steps ahead, V variables, D width, Q quantile levels.
 """
 
 import math
@@ -16,22 +17,22 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.data.windows import Shape
-from longcast.networks.base import Heads, Internals, Network, NetworkConfig, Share, Width, check_heads
+from longcast.networks.base import HeadCount, Internals, Network, NetworkConfig, Share, Width, check_heads
 from longcast.networks.tft.attention import InterpretableAttention
-from longcast.networks.tft.gating import GRN, Gate, Record
-from longcast.networks.tft.selection import VariableSelection
-from longcast.networks.tft.tabulated import Kind
+from longcast.networks.tft.gating import GRN, GateAddNorm, Record
+from longcast.networks.tft.selection import VariableSelection, VariableType
+from longcast.networks.tft.tabulated import TabulatedSelection
 from longcast.settings import Reach
 
 
 class TFT(NetworkConfig):
-    """Settings left as None are chosen from the data. `layers` counts the LSTM's."""
+    """The Temporal Fusion Transformer. Settings left as None are chosen from the data. `layers` counts the LSTM's."""
 
     name: ClassVar[str] = "tft"
     reach: ClassVar[Reach] = Reach(steps=28, horizons=4, seasons=1, most=336)  # the LSTM pays for every step
 
     width: Width | None = None
-    heads: Heads = 4
+    heads: HeadCount = 4
     layers: Annotated[int, Field(ge=1, le=8)] = 1
     dropout: Share = 0.1
     tabulate: bool = True  # off, each variable's GRN runs at every step, as in the paper
@@ -48,9 +49,8 @@ class TFT(NetworkConfig):
         return TemporalFusion(self, problem)
 
     def shape(self, problem: Problem) -> Shape:
-        return Shape(
-            problem.horizon, block=problem.lookback, joint=True, tokens=2 * (problem.lookback + problem.horizon)
-        )
+        tokens = 2 * (problem.lookback + problem.horizon)  # in effect: a step costs about as much as two
+        return Shape(problem.horizon, block=problem.lookback, joint=True, tokens=tokens)
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
         def columns(field: str, count: int) -> list[tuple[str, int]]:
@@ -65,6 +65,7 @@ class TFT(NetworkConfig):
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:
         # A window gives one forecast, not one a token, so a step takes more windows where they are short.
+        # The numbers were tuned, not derived.
         batch_size = min(max(8192 // (problem.lookback + problem.horizon), 16), 128)
         return {
             "batch_size": batch_size,
@@ -74,63 +75,57 @@ class TFT(NetworkConfig):
 
 
 class TemporalFusion(Network):
+    """The network of the paper's figure 2."""
+
     def __init__(self, config: TFT, problem: Problem) -> None:
         super().__init__()
         assert config.width, "resolve the config first"
         width, dropout = config.width, config.dropout
-        self.horizon, self.levels = problem.horizon, len(problem.levels)
-
-        def kind(field: str, column: int) -> Kind:
-            if field == "calendar" and column < len(problem.cycles):
-                return problem.cycles[column]
-            return getattr(problem, field)[column] if field in ("known", "observed", "static") else 0
+        self.horizon = problem.horizon
+        self.n_levels = len(problem.levels)
 
         self.select = nn.ModuleDict()
         for role, variables in config.selected(problem).items():
             if variables:
                 over_time = role != "static"  # a static input has one value a window, which no table would repay
-                kinds, tabulate = [kind(*variable) for variable in variables], over_time and config.tabulate
-                self.select[role] = VariableSelection(kinds, width, dropout, context=over_time, tabulate=tabulate)
-        # What stands in for the static inputs, or for those of the steps ahead, where there are none.
-        self.no_static, self.no_future = nn.Parameter(torch.randn(width)), nn.Parameter(torch.randn(width))
-        self.contexts = nn.ModuleList(GRN(width, dropout) for _ in ("selection", "enrichment", "hidden", "cell"))
-        self.encoder, self.decoder = (nn.LSTM(width, width, config.layers, batch_first=True) for _ in range(2))
-        self.after_lstm = Gate(width, width, dropout)
+                selection = TabulatedSelection if over_time and config.tabulate else VariableSelection
+                types = [_type_of(problem, field, column) for field, column in variables]
+                self.select[role] = selection(types, width, dropout, context=over_time)
+        self.no_static = nn.Parameter(torch.randn(width))  # stands in where there are no static inputs
+        self.no_future = nn.Parameter(torch.randn(width))  # and where nothing is known of the steps ahead
+        self.contexts = nn.ModuleList(GRN(width, dropout) for _ in ("c_s", "c_e", "c_h", "c_c"))
+        self.encoder = nn.LSTM(width, width, config.layers, batch_first=True)
+        self.decoder = nn.LSTM(width, width, config.layers, batch_first=True)
+        self.after_lstm = GateAddNorm(width, width, dropout)
         self.enrich = GRN(width, dropout, context=True)
         self.attention = InterpretableAttention(width, config.heads)
-        self.after_attention = Gate(width, width, dropout)
+        self.after_attention = GateAddNorm(width, width, dropout)
         self.feedforward = GRN(width, dropout)
-        self.final = Gate(width, width, 0.0)
-        self.head = nn.Linear(width, problem.targets * self.levels)
+        self.final = GateAddNorm(width, width, 0.0)
+        self.head = nn.Linear(width, problem.targets * self.n_levels)
 
     def forward(self, batch: Batch, record: Record = None) -> Tensor:
         static, past, future = self._inputs(batch)
-        windows, length = past.shape[:2]
-        identity = (
-            self.select["static"](static, None, record)[:, 0]
-            if static.shape[-1]
-            else self.no_static.expand(windows, -1)
-        )
-        selection, enrichment, *state = (context(identity) for context in self.contexts)
+        ahead = slice(past.shape[1], None)
 
-        past = self.select["past"](past, selection, record)
-        if future.shape[-1]:
-            future = self.select["future"](future, selection, record)
-        else:
-            future = self.no_future.expand(windows, self.horizon, -1)
-        start = tuple(part.expand(self.encoder.num_layers, -1, -1).contiguous() for part in state)
-        encoded, end = self.encoder(past, start)
-        decoded, _ = self.decoder(future, end)
-        local = self.after_lstm(torch.cat([encoded, decoded], 1), torch.cat([past, future], 1), record)
-        enriched = self.enrich(local, enrichment, record)
+        # Static contexts: for selection, for enrichment, and for the LSTM's first hidden and cell states.
+        zeta = self._select_static(static, record)
+        c_s, c_e, c_h, c_c = (grn(zeta) for grn in self.contexts)
 
-        causal = torch.ones(self.horizon, length + self.horizon, dtype=torch.bool, device=past.device).tril(length)
-        mask = causal & F.pad(batch.started.any(1), (0, self.horizon), value=True)[:, None, None]
+        xi_past = self.select["past"](past, c_s, record)  # (6) to (8)
+        xi_future = self._select_future(future, c_s, record)
+        phi = self._lstm(xi_past, xi_future, c_h, c_c)
+        phi_tilde = self.after_lstm(phi, torch.cat([xi_past, xi_future], 1), record)  # (17)
+        theta = self.enrich(phi_tilde, c_e, record)  # (18)
+
+        mask = self._mask(batch)
         if record is not None:
-            record[self.attention] = self.attention.weights(enriched, mask)
-        attended = self.after_attention(self.attention(enriched, mask), enriched[:, length:], record)
-        final = self.final(self.feedforward(attended, None, record), local[:, length:], record)
-        return self.head(final).unflatten(-1, (-1, self.levels))
+            record[self.attention] = self.attention.weights(theta, mask)
+        beta = self.attention(theta, mask)  # (19)
+        delta = self.after_attention(beta, theta[:, ahead], record)  # (20)
+        psi = self.feedforward(delta, None, record)  # (21)
+        psi_tilde = self.final(psi, phi_tilde[:, ahead], record)  # (22)
+        return self.head(psi_tilde).unflatten(-1, (-1, self.n_levels))  # (23)
 
     def last_layers(self) -> list[nn.Module]:
         return [self.enrich, self.attention, self.after_attention, self.feedforward, self.final, self.head]
@@ -148,13 +143,50 @@ class TemporalFusion(Network):
             "output": self.final,
         }
         steps = torch.arange(1 - batch.past.shape[-1], self.horizon + 1)
-        activity = {name: record[cast(nn.Module, gate)] for name, gate in gates.items()}
         return Internals(
-            record[self.attention][:, None], steps[-self.horizon :], steps, self.horizon, selection, activity
+            attention=record[self.attention][:, None],
+            queries=steps[-self.horizon :],
+            keys=steps,
+            forecasting=self.horizon,
+            selection=selection,
+            gates={name: record[cast(nn.Module, gate)] for name, gate in gates.items()},
         )
 
     def _inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """`[B, 1, V]`, `[B, L, V]` and `[B, H, V]`, in the order of `TFT.selected`."""
-        targets, known = batch.past.transpose(1, 2), torch.cat([batch.known, batch.calendar], -1)
-        length = targets.shape[1]
-        return batch.static[:, None], torch.cat([targets, batch.observed, known[:, :length]], -1), known[:, length:]
+        length = batch.past.shape[-1]
+        known = torch.cat([batch.known, batch.calendar], -1)
+        past = torch.cat([batch.past.transpose(1, 2), batch.observed, known[:, :length]], -1)
+        return batch.static[:, None], past, known[:, length:]
+
+    def _select_static(self, static: Tensor, record: Record) -> Tensor:
+        """`[B, D]`."""
+        if "static" not in self.select:
+            return self.no_static.expand(len(static), -1)
+        return self.select["static"](static, None, record)[:, 0]
+
+    def _select_future(self, future: Tensor, c_s: Tensor, record: Record) -> Tensor:
+        """`[B, H, D]`."""
+        if "future" not in self.select:
+            return self.no_future.expand(len(future), self.horizon, -1)
+        return self.select["future"](future, c_s, record)
+
+    def _lstm(self, xi_past: Tensor, xi_future: Tensor, c_h: Tensor, c_c: Tensor) -> Tensor:
+        """`[B, L + H, D]`: the encoder's outputs, and then those of the decoder, which starts where it ends."""
+        start = tuple(c.expand(self.encoder.num_layers, -1, -1).contiguous() for c in (c_h, c_c))
+        encoded, end = self.encoder(xi_past, start)
+        decoded, _ = self.decoder(xi_future, end)
+        return torch.cat([encoded, decoded], 1)
+
+    def _mask(self, batch: Batch) -> Tensor:
+        """`[B, 1, H, L + H]`: a step ahead reads the steps up to itself, but not the padding."""
+        length = batch.past.shape[-1]
+        causal = torch.ones(self.horizon, length + self.horizon, dtype=torch.bool, device=batch.past.device)
+        started = F.pad(batch.started.any(1), (0, self.horizon), value=True)
+        return causal.tril(length) & started[:, None, None]
+
+
+def _type_of(problem: Problem, field: str, column: int) -> VariableType:
+    if field == "calendar" and column < len(problem.cycles):
+        return problem.cycles[column]
+    return getattr(problem, field)[column] if field in ("known", "observed", "static") else 0

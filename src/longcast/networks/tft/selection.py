@@ -1,9 +1,6 @@
 """The variable selection network of the Temporal Fusion Transformer (Lim et al., 2021, equations 6 to 8).
 
-Each variable's GRN, and its part of the first layer that weighs them, depend on that variable alone. So they can be
-tabulated, and a step costs two weighted sums of rows however wide the network is.
-
-Axes: B windows, T steps, P points, V variables, D width.
+Axes: B windows, T steps, P points (such as all the steps of all windows), V variables, D width.
 """
 
 from collections.abc import Sequence
@@ -13,65 +10,108 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from longcast.data.calendar import HARMONICS, Cycle
 from longcast.layers.dropout import Dropout
 from longcast.layers.inputs import squash
-from longcast.layers.linear import Linear
-from longcast.networks.tft.gating import Gate, Record
-from longcast.networks.tft.tabulated import LARGEST, Kind, Knots, Variables, weighted_rows
+from longcast.layers.linear import FastLinear
+from longcast.layers.positions import waves
+from longcast.networks.tft.gating import GateAddNorm, Record
+
+LARGEST = 20.0  # squashing brings any standard score up to nine million within this
+VariableType = int | Cycle  # 0 for a number, a category's count of codes, or a calendar cycle
+
+
+class VariableSelection(nn.Module):
+    """A weighted sum of the variables, each through its own GRN. Another GRN chooses the weights at every step."""
+
+    numeric: Tensor  # [V]
+
+    def __init__(self, types: Sequence[VariableType], width: int, dropout: float, *, context: bool) -> None:
+        super().__init__()
+        self.n_variables = len(types)
+        self.width = width
+        self.variables = VariableEmbeddings(types, width)
+        self.transforms = SeparateGRNs(len(types), width, dropout)
+        # The GRN that chooses the weights. Its first layer and its skip projection are one matrix.
+        self.first = nn.Linear(len(types) * width, width + len(types))
+        self.context = nn.Linear(width, width, bias=False) if context else None
+        self.second = FastLinear(width, width)
+        self.gate = GateAddNorm(width, len(types), dropout)
+        self.register_buffer("numeric", torch.tensor([type_ == 0 for type_ in types]), persistent=False)
+
+    def forward(self, x: Tensor, c_s: Tensor | None = None, record: Record = None) -> Tensor:
+        """`[B, T, V]` to `[B, T, D]`, given the `[B, D]` static context. A record gets the `[B, T, V]` weights."""
+        steps = x.shape[:2]
+        xi = self.variables(self.bounded(x).flatten(0, 1))
+        first = self.first_by_variable(xi).sum(0).unflatten(0, steps)
+        xi_tilde = self.transforms(xi).unflatten(1, steps)  # (7)
+        v = self.weigh(first, c_s, record)  # (6)
+        return (xi_tilde * v.permute(2, 0, 1)[..., None]).sum(0)  # (8)
+
+    def bounded(self, x: Tensor) -> Tensor:
+        """The variables, with the numbers among them brought within `LARGEST`."""
+        return torch.where(self.numeric, squash(x).clamp_(-LARGEST, LARGEST), x)
+
+    def first_by_variable(self, xi: Tensor) -> Tensor:
+        """`[V, P, D + V]`: each variable's term of `first(Ξ)`, where Ξ is all the embeddings side by side."""
+        matrices = self.first.weight.view(-1, self.n_variables, self.width).permute(1, 2, 0)
+        return torch.baddbmm(self.first.bias / self.n_variables, xi, matrices)
+
+    def weigh(self, first: Tensor, c_s: Tensor | None, record: Record) -> Tensor:
+        """`[B, T, V]`: softmax(GRN(Ξ, c_s)), from the output of that GRN's first layer."""
+        hidden, skip = first.split([self.width, self.n_variables], -1)
+        if self.context:
+            hidden = hidden + self.context(c_s)[:, None]
+        v = self.gate(self.second(F.elu(hidden)), skip, record).softmax(-1)
+        if record is not None:
+            record[self] = v
+        return v
+
+
+class VariableEmbeddings(nn.Module):
+    """Each variable's ξ: a line for a number, waves for a cycle, a vector for each code of a category."""
+
+    def __init__(self, types: Sequence[VariableType], width: int) -> None:
+        super().__init__()
+        self.types = list(types)
+        self.embeddings = nn.ModuleList(_embedding(type_, width) for type_ in types)
+        self.missing = nn.Parameter(torch.zeros(len(types), 1, width))  # stays zero unless training has gaps
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`[V, P, D]` from `[P, V]`, whose numbers are already bounded."""
+        embedded = []
+        for type_, embed, column in zip(self.types, self.embeddings, x.T, strict=True):
+            if isinstance(type_, str):
+                embedded.append(embed(waves(column, type_).T.nan_to_num()))
+            elif type_:
+                embedded.append(embed(column.nan_to_num().long()))
+            else:
+                embedded.append(embed(column[:, None].nan_to_num()))
+        return torch.stack(embedded) + x.T.isnan()[..., None] * self.missing
+
+
+def _embedding(type_: VariableType, width: int) -> nn.Module:
+    if isinstance(type_, str):
+        return nn.Linear(2 * HARMONICS[type_], width)
+    return nn.Embedding(type_, width) if type_ else nn.Linear(1, width)
 
 
 class SeparateGRNs(nn.Module):
-    """A GRN for each variable, run as one batched product."""
+    """A GRN for each variable, run as one batched product. Its layers start as `nn.Linear`'s do."""
 
     def __init__(self, count: int, width: int, dropout: float) -> None:
         super().__init__()
         sizes = (width, width, 2 * width)
         self.weights = nn.ParameterList((torch.rand(count, width, size) * 2 - 1) * width**-0.5 for size in sizes)
         self.biases = nn.ParameterList((torch.rand(count, 1, size) * 2 - 1) * width**-0.5 for size in sizes)
-        self.gain, self.shift = nn.Parameter(torch.ones(count, 1, width)), nn.Parameter(torch.zeros(count, 1, width))
+        self.gain = nn.Parameter(torch.ones(count, 1, width))
+        self.shift = nn.Parameter(torch.zeros(count, 1, width))
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         """`[V, P, D]`."""
         first, second, glu = (
-            partial(torch.baddbmm, b, batch2=w) for w, b in zip(self.weights, self.biases, strict=True)
+            partial(torch.baddbmm, bias, batch2=weight) for weight, bias in zip(self.weights, self.biases, strict=True)
         )
         gated = F.glu(glu(self.dropout(second(F.elu(first(x))))))
         return torch.addcmul(self.shift, self.gain, F.layer_norm(x + gated, x.shape[-1:]))
-
-
-class VariableSelection(nn.Module):
-    def __init__(self, kinds: Sequence[Kind], width: int, dropout: float, *, context: bool, tabulate: bool) -> None:
-        super().__init__()
-        self.count, self.width = len(kinds), width
-        self.variables = Variables(kinds, width)
-        self.knots = Knots(kinds) if tabulate else None
-        self.transforms = SeparateGRNs(self.count, width, dropout)
-        # The GRN that weighs the variables. Its first layer and its skip projection are one matrix.
-        self.first = nn.Linear(self.count * width, width + self.count)
-        self.context = nn.Linear(width, width, bias=False) if context else None
-        self.second = Linear(width, width)
-        self.gate = Gate(width, self.count, dropout)
-        self.register_buffer("numeric", torch.tensor([kind == 0 for kind in kinds]), persistent=False)
-
-    def forward(self, x: Tensor, context: Tensor | None = None, record: Record = None) -> Tensor:
-        """`[B, T, V]` to `[B, T, D]`. A record gets the `[B, T, V]` weights."""
-        x = torch.where(self.get_buffer("numeric"), squash(x).clamp_(-LARGEST, LARGEST), x)
-        embedded = self.variables(self.knots.grid if self.knots else x.flatten(0, 1))
-        matrices = self.first.weight.view(-1, self.count, self.width).permute(1, 2, 0)
-        parts, transformed = torch.baddbmm(self.first.bias / self.count, embedded, matrices), self.transforms(embedded)
-        if self.knots is None:
-            weights = self._weigh(parts.sum(0).unflatten(0, x.shape[:2]), context, record)
-            return (transformed.unflatten(1, x.shape[:2]) * weights.permute(2, 0, 1)[..., None]).sum(0)
-        rows, shares = self.knots(x)
-        weights = self._weigh(weighted_rows(parts.flatten(0, 1), rows.flatten(2), shares.flatten(2)), context, record)
-        return weighted_rows(transformed.flatten(0, 1), rows.flatten(2), (shares * weights[:, :, None]).flatten(2))
-
-    def _weigh(self, first: Tensor, context: Tensor | None, record: Record) -> Tensor:
-        hidden, skip = first.split([self.width, self.count], -1)
-        if self.context:
-            hidden = hidden + self.context(context)[:, None]
-        weights = self.gate(self.second(F.elu(hidden)), skip, record).softmax(-1)
-        if record is not None:
-            record[self] = weights
-        return weights

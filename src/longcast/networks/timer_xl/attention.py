@@ -1,4 +1,10 @@
-"""TimeAttention (Liu et al., ICLR 2025): causal attention over the patches of every variable at once.
+"""TimeAttention (Liu et al., ICLR 2025, equations 6 to 8): causal attention over the patches of every variable at once.
+
+Token i of variable m gives token j of variable n the score
+
+    (rotated qₘᵢ · rotated kₙⱼ + (u if m = n, else v)) / √d
+
+and takes the softmax over the pairs that the mask C ⊗ T allows. `kernels.py` computes this quickly.
 
 Axes: B windows, N variables, T tokens of each, D width, d head width.
 """
@@ -10,117 +16,117 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from longcast.layers.cache import KeyValues
-from longcast.layers.distance import DistanceBias
-from longcast.layers.kinds.base import SUNK, Kind
-from longcast.layers.linear import Linear
+from longcast.layers.kinds.base import AttentionKind
+from longcast.layers.linear import FastLinear
 from longcast.layers.positions import rotate
-from longcast.networks.timer_xl.kernels import Operands, exact, last_weights, pooled
+from longcast.networks.timer_xl import kernels
+from longcast.networks.timer_xl.distance import DistanceBias
+from longcast.networks.timer_xl.kernels import Operands
 
 MOST_FUSED_VARIABLES = 16  # each costs the fused kernel a channel
 
 
 @dataclass(frozen=True)
-class Access:
-    """Who may read whom, apart from time."""
+class TokenMask:
+    """Which token may read which. It is kept as its factors, since a long context cannot afford their product."""
 
     padding: Tensor  # [B, N, T] true for a token that none may read
-    dependency: Tensor  # [N, N] true where the first variable may read the second
-    groups: int = 1  # so many windows in a row are the groups of one, and read each other by linear attention
+    dependency: Tensor  # [N, N] the paper's C: true where the first variable may read the second
+    n_groups: int = 1  # so many windows in a row are the groups of one, and read each other by linear attention
+
+    def kronecker(self) -> Tensor:
+        """`[N·T, N·T]`: the paper's mask C ⊗ T, where T is the causal mask of one variable."""
+        n_tokens = self.padding.shape[2]
+        causal = self.dependency.new_ones(n_tokens, n_tokens).tril()
+        return torch.kron(self.dependency, causal)
 
 
 class TimeAttention(nn.Module):
+    """Multi-head attention over time and variables. The paper's form has a zero `distance` and no other switch.
+
+    A `kind` takes the place of the scores, and reads one variable. `pool` reads far keys as means, `gate` scales each
+    head's output, and `grouped` mixes in what the other groups of variables hold.
+    """
+
     def __init__(
         self,
         width: int,
         distance: DistanceBias,
-        kind: Kind | None = None,
+        kind: AttentionKind | None = None,
         *,
         gate: bool = False,
         pool: bool = False,
         grouped: bool = False,
     ) -> None:
-        """A `kind` takes the place of the scores, and reads one variable."""
         super().__init__()
-        self.heads, self.distance, self.kind, self.pool = distance.heads, distance, kind, pool
-        self.project = Linear(width, 3 * width)
-        self.merge = Linear(width, width)
-        # The paper adds u within a variable and v between two. The softmax sees only u - v, which this is.
-        self.same_variable = nn.Parameter(torch.randn(self.heads, 1, 1) * 2**0.5)
+        self.heads = distance.heads
+        self.distance = distance
+        self.kind = kind
+        self.pool = pool
+        self.project = FastLinear(width, 3 * width)
+        self.merge = FastLinear(width, width)
+        self.same_variable = nn.Parameter(torch.randn(self.heads, 1, 1) * 2**0.5)  # u - v, all that the softmax sees
         self.gate = nn.Linear(3 * width, self.heads) if gate else None
-        self.outside = nn.Parameter(torch.full((self.heads, 1, 1, 1), -1.0)) if grouped else None
+        self.outside = nn.Parameter(torch.full((self.heads, 1, 1, 1), -1.0)) if grouped else None  # a share's logit
 
-    def forward(self, x: Tensor, access: Access, asking: int | None = None, cache: KeyValues | None = None) -> Tensor:
-        """`[B, N, T, D]`, or only the last `asking` tokens of it. With a cache, `x` holds the tokens that it lacks."""
-        projected = self.project(x)
-        variables, queries = x.shape[1], asking or x.shape[2]
-        given = self._operands(projected, access, x.shape[2] if self.kind else queries, cache)
-        if self.kind:  # it knows its queries by their places, so all must ask
-            mixed = self._by_kind(given)[:, :, :, -queries:]
-        elif self.pool:
-            mixed = pooled(given)
-        elif self.distance.idle and queries == given.k.shape[3] and variables <= MOST_FUSED_VARIABLES:
-            mixed = _fused(given, self.same_variable, access.dependency)
+    def forward(
+        self, x: Tensor, mask: TokenMask, n_queries: int | None = None, cache: KeyValues | None = None
+    ) -> Tensor:
+        """`[B, N, T, D]`, or only its last `n_queries` tokens. With a cache, `x` holds the tokens that it lacks."""
+        n_queries = n_queries or x.shape[2]
+        qkv = self.project(x)
+        if self.kind:  # it knows its queries by their places, so every token must be one
+            operands = self._operands(qkv, mask, x.shape[2], cache)
+            mixed = self._by_kind(operands)[:, :, :, -n_queries:]
         else:
-            mixed = exact(given)
-        if self.outside is not None and access.groups > 1:
-            mixed = mixed + self.outside.sigmoid() * (between_groups(given, access.groups) - mixed)
-        mixed = mixed.permute(0, 2, 3, 1, 4)
+            operands = self._operands(qkv, mask, n_queries, cache)
+            mixed = self._attend(operands, mask)
+        if self.outside is not None and mask.n_groups > 1:
+            mixed = mixed + self.outside.sigmoid() * (kernels.between_groups(operands, mask.n_groups) - mixed)
+        mixed = mixed.permute(0, 2, 3, 1, 4)  # [B, N, query, head, d]
         if self.gate:
-            mixed = mixed * self.gate(projected[:, :, -queries:]).sigmoid()[..., None]
+            mixed = mixed * self.gate(qkv[:, :, -n_queries:]).sigmoid()[..., None]
         return self.merge(mixed.flatten(3))
 
-    def weights(self, x: Tensor, access: Access, queries: list[int]) -> Tensor:
+    def weights(self, x: Tensor, mask: TokenMask, queries: list[int]) -> Tensor:
         """`[B, N, head, query, T]`: the weights that `forward` never writes down, summed over the variables read."""
-        given = self._operands(self.project(x), access, x.shape[2], None)
+        n_tokens = x.shape[2]
+        operands = self._operands(self.project(x), mask, n_tokens, None)
         if self.kind:
-            marks = torch.eye(x.shape[2], device=x.device).expand(*given.v.shape[:3], -1, -1)
-            return self._by_kind(given._replace(v=marks))[:, :, :, queries].transpose(1, 2)
-        rows = [last_weights(given.asked_by(query, query + 1), pool=self.pool) for query in queries]
-        return torch.stack([F.pad(row, (0, x.shape[2] - row.shape[-1])) for row in rows], 3).transpose(1, 2)
+            one_hot = torch.eye(n_tokens, device=x.device).expand(*operands.v.shape[:3], -1, -1)
+            return self._by_kind(operands._replace(v=one_hot))[:, :, :, queries].transpose(1, 2)
+        rows = [kernels.last_weights(operands.for_queries(query, query + 1), pool=self.pool) for query in queries]
+        return torch.stack([F.pad(row, (0, n_tokens - row.shape[-1])) for row in rows], 3).transpose(1, 2)
 
     def gates(self, x: Tensor) -> Tensor | None:
         """`[B, N, head, T]`: how far open each head is."""
         return self.gate(self.project(x)).sigmoid().mT if self.gate else None
 
-    def _by_kind(self, given: Operands) -> Tensor:
-        assert self.kind
-        return self.kind(*(x[:, :, 0] for x in given[:3]), given.padding[..., None])[:, :, None]
-
-    def _operands(self, projected: Tensor, access: Access, asking: int, cache: KeyValues | None) -> Operands:
-        qkv = projected.unflatten(-1, (3, self.heads, -1)).permute(3, 0, 4, 1, 2, 5)
-        tokens, device = access.padding.shape[2], qkv.device
-        # Positions count patches, not flat tokens as the reference code does, so the order of columns is idle.
-        end = tokens + (cache.first if cache else 0)
-        (q, k), v = rotate(qkv[:2], torch.arange(end - qkv.shape[4], end, device=device)), qkv[2]
+    def _operands(self, qkv: Tensor, mask: TokenMask, n_queries: int, cache: KeyValues | None) -> Operands:
+        qkv = qkv.unflatten(-1, (3, self.heads, -1)).permute(3, 0, 4, 1, 2, 5)  # [3, B, head, N, token, d]
+        n_variables, n_fresh, head_width = qkv.shape[3:]
+        n_tokens = mask.padding.shape[2]
+        # Positions count patches, not flat tokens as the reference code does, so the order of columns does not matter.
+        end = n_tokens + (cache.first if cache else 0)
+        q, k = rotate(qkv[:2], torch.arange(end - n_fresh, end, device=qkv.device))
+        v = qkv[2]
         if cache:
             k, v = cache.with_fresh(k, v)
-        own = self.same_variable * q.shape[-1] ** -0.5 * torch.eye(q.shape[2], device=device)
-        by_variable = own.masked_fill(~access.dependency, -torch.inf)
-        return Operands(q[:, :, :, -asking:], k, v, access.padding.float(), self.distance(tokens, device), by_variable)
+        own = self.same_variable * head_width**-0.5 * torch.eye(n_variables, device=qkv.device)
+        by_variable = own.masked_fill(~mask.dependency, -torch.inf)
+        by_distance = self.distance(n_tokens, qkv.device)
+        return Operands(q[:, :, :, -n_queries:], k, v, mask.padding.float(), by_distance, by_variable)
 
+    def _attend(self, operands: Operands, mask: TokenMask) -> Tensor:
+        """`[B, head, N, query, d]`, by the quickest kernel that can."""
+        if self.pool:
+            return kernels.pooled(operands)
+        n_variables, n_queries = operands.q.shape[2:4]
+        if self.distance.is_zero and n_queries == operands.k.shape[3] and n_variables <= MOST_FUSED_VARIABLES:
+            return kernels.fused(operands, self.same_variable, mask.kronecker() if n_variables > 1 else None)
+        return kernels.tiled(operands)
 
-def _fused(given: Operands, same_variable: Tensor, dependency: Tensor) -> Tensor:
-    """One call of the fused kernel, which a bias with a gradient would rule out. Extra channels give the same
-    products: one for each variable, and one that sinks the padding.
-    """
-    windows, _, variables, tokens, size = given.q.shape
-    q, k, v = (x.flatten(2, 3) for x in given[:3])
-    channels = variables // 8 * 8 + 8
-    own = torch.eye(variables + 1, channels, dtype=q.dtype, device=q.device)
-    own, sink = own[:-1].repeat_interleave(tokens, 0), own[-1]
-    asks = (own * same_variable.to(q.dtype) + sink).expand(*q.shape[:3], -1)
-    offers = (own - given.padding.reshape(windows, 1, -1, 1).to(q.dtype) * (SUNK * sink)).expand(asks.shape)
-    mask = torch.kron(dependency, dependency.new_ones(tokens, tokens).tril()) if variables > 1 else None
-    q, k, v = torch.cat([q, asks], -1), torch.cat([k, offers], -1), F.pad(v, (0, channels))
-    mixed = F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, scale=size**-0.5)
-    return mixed[..., :size].unflatten(2, (variables, tokens))
-
-
-def between_groups(given: Operands, groups: int) -> Tensor:
-    """`[B, head, N, query, d]`: linear attention (Katharopoulos et al., 2020) to the other groups, up to each time."""
-    with torch.autocast(given.q.device.type, enabled=False):
-        q, k = (F.elu(x.float()).transpose(2, 3) + 1 for x in (given.q, given.k))
-        values = F.pad(given.v.float(), (0, 1), value=1) * (1 - given.padding)[:, None, ..., None]
-        own = (k.mT @ values.transpose(2, 3)).cumsum(2)[:, :, -q.shape[2] :].unflatten(0, (-1, groups))
-        sums = (q @ (own.sum(1, keepdim=True) - own).flatten(0, 1)).transpose(2, 3)
-        return sums[..., :-1] / sums[..., -1:].clamp(min=1e-3)
+    def _by_kind(self, operands: Operands) -> Tensor:
+        assert self.kind
+        q, k, v = (x[:, :, 0] for x in operands[:3])
+        return self.kind(q, k, v, operands.padding[..., None])[:, :, None]

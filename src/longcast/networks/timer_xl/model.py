@@ -1,141 +1,54 @@
 """Timer-XL (Liu et al., ICLR 2025): a causal decoder over patches, in which every token forecasts what follows it.
 
-Axes: B windows, N targets, L steps of history, T tokens, P patch, S steps ahead, D width, Q quantile levels.
+`Decoder.dense` is the whole pass: patch, embed, blocks, head. In the blocks, all variables' tokens attend as one
+sequence under the mask C ⊗ T (`TokenMask.kronecker`). C says which variable may read which, and T is causal.
+
+`Published` is the paper's network. `Extended`, the default, departs from it in its embedding and its head.
+
+Axes: B windows, N targets, V targets and covariates, T tokens, P patch, S steps ahead, D width, Q quantile levels.
 """
 
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from longcast.data.groups import correlated_groups
 from longcast.data.panel import Panel
-from longcast.data.problem import Horizon, Lookback, Problem
+from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.data.windows import Shape
-from longcast.layers.cache import JUMPS
+from longcast.layers.block import Block
+from longcast.layers.cache import KeyValues
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present
 from longcast.layers.inputs import InputChannels
-from longcast.layers.kinds import KINDS, KindName
-from longcast.layers.kinds.base import Kind
 from longcast.layers.positions import CalendarChannels
-from longcast.networks.base import Caches, DenseNetwork, Feedforward, Heads, Internals, Layers, NetworkConfig, Share
+from longcast.networks.base import Caches, DenseNetwork, Internals
+from longcast.networks.timer_xl.attention import TimeAttention, TokenMask
+from longcast.networks.timer_xl.config import TimerXLSettings
+from longcast.networks.timer_xl.distance import DistanceBias
 from longcast.networks.timer_xl.head import StepHead
-from longcast.networks.timer_xl.stack import Stack
+from longcast.networks.timer_xl.internals import read_internals
+from longcast.networks.timer_xl.spectral import SpectralFilter
 
-MOST_JOINT_TARGETS = 16  # attention over all variables costs N² T²
-PASS, FEW_HORIZONS = 96, 100
+# These were tuned, not derived.
 INPUT_PARTS = 8  # an input enters a token as this many means, which overfits less than every step
+UNITS_GAIN = 3  # on the change of units from one patch to the next
 
 
-class TimerXL(NetworkConfig):
-    """Settings left as None are chosen from the data. `TimerXL.published()` is the paper's form."""
+class TimerXL(TimerXLSettings):
+    """Timer-XL. Settings left as None are chosen from the data. `TimerXL.published()` is the paper's form."""
 
     name: ClassVar[str] = "timer-xl"
 
-    width: Annotated[int, Field(ge=4, le=4096)] | None = None
-    heads: Heads = 4
-    layers: Layers = 2
-    feedforward: Feedforward | None = None
-    patch: Lookback | None = None
-    dropout: Share = 0.1
-    noise: Annotated[float, Field(ge=0, le=10)] = 0.0
-    statistics: Literal["running", "window"] = "running"
-    variables: Literal["joint", "grouped", "independent"] | None = None
-    group_size: Annotated[int, Field(ge=2, le=256)] = 8
-    output: Horizon | None = None
-    form: Literal["extended", "published"] = "extended"
-    attention: KindName | Literal["pooled"] = "full"
-    decay: bool = False
-    relative_bias: bool = False
-    gate: bool = False
-    layer_scale: bool = False
-    spectral_filter: bool = False
-
-    @classmethod
-    def published(cls, **changes: Any) -> Self:
-        """The architecture of the paper, at its sizes for ETTh1."""
-        paper = {"width": 1024, "heads": 8, "layers": 1, "patch": 96, "statistics": "window", "variables": "joint"}
-        return cls(**{**paper, "form": "published", **changes})
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width and self.width % (4 * self.heads):
-            raise ValueError(
-                f"width={self.width} cannot be split among heads={self.heads}: each head needs a multiple of 4 "
-                f"channels for its rotary positions. Use a width that is a multiple of {4 * self.heads}."
-            )
-        if self.form == "published" and self.variables == "grouped":
-            raise ValueError("The published form has no groups. Use variables='joint', or the extended form.")
-        return self
-
-    @model_validator(mode="after")
-    def _attention_is_causal(self) -> Self:
-        if self.plain_kind and not self.plain_kind.can_be_causal:
-            raise ValueError(
-                f"attention={self.attention!r} cannot be causal, and Timer-XL is. "
-                "Use 'full', 'pooled', 'window', 'bigbird' or 'performer'."
-            )
-        several = self.variables in ("joint", "grouped") or self.form == "published"
-        if self.plain_kind and (self.decay or self.relative_bias or several):
-            raise ValueError(
-                f"attention={self.attention!r} reads one variable, with no decay or bias. Use 'pooled' or 'full'."
-            )
-        return self
-
-    @property
-    def plain_kind(self) -> type[Kind] | None:
-        """The kind of attention, if it is one that knows nothing of variables or distances."""
-        return None if self.attention in ("full", "pooled") else KINDS[self.attention]
-
-    @property
-    def roles(self) -> tuple[str, ...]:
-        return ("observed",) if self.form == "published" else super().roles
-
-    def pass_length(self, problem: Problem) -> int:
-        """A long horizon that the data shows few times is learnt better in passes. But those lose observed inputs."""
-        rare = problem.values < FEW_HORIZONS * problem.horizon * problem.targets and not problem.observed
-        return self.output or (PASS if rare and problem.horizon >= 2 * PASS else problem.horizon)
-
-    def resolved(self, problem: Problem) -> Self:
-        unit = 4 * self.heads
-        width = self.width or unit * math.ceil(64 / unit)
-        patch = self.patch or _choose_patch(problem)
-        joint = problem.targets <= MOST_JOINT_TARGETS and not self.plain_kind
-        return self.replace(
-            width=width,
-            feedforward=self.feedforward or 2 * width,
-            patch=patch,
-            variables=self.variables or ("joint" if joint else "independent"),
-            output=self.output or (patch if self.form == "published" else self.pass_length(problem)),
-        )
-
     def build(self, problem: Problem) -> DenseNetwork:
         return (Published if self.form == "published" else Extended)(self, problem)
-
-    def shape(self, problem: Problem) -> Shape:
-        assert self.patch and self.output
-        tokens, running = -(-problem.lookback // self.patch), self.statistics == "running"
-        cached = running and self.attention == "full" and self.variables != "grouped" and not self.spectral_filter
-        return Shape(
-            self.output,
-            block=self.patch * (1 if running else tokens),
-            patch=self.patch,
-            joint=self.variables != "independent",
-            jump=self.patch * (tokens // JUMPS) if cached and tokens >= 2 * JUMPS else 1,
-        )
-
-    def training_defaults(self, problem: Problem) -> dict[str, object]:
-        if self.form == "published":
-            return {"loss": "mse", "learning_rate": 1e-4, "weight_decay": 0.0, "batch_size": 32}
-        return {"learning_rate": 3e-3 * min(1, 64 / (self.width or 64))}
 
 
 class TimerXLDecay(TimerXL):
@@ -148,60 +61,66 @@ class TimerXLDecay(TimerXL):
     gate: bool = True
 
 
-def _choose_patch(problem: Problem) -> int:
-    """About 16 tokens, each a whole number of seasons or a whole part of one."""
-    ideal = max(problem.lookback / 16, 1)
-    season = min(problem.seasons, default=1)
-    fitting = [size for size in range(1, int(2 * ideal) + 1) if size % season == 0 or season % size == 0]
-    best = min(fitting, key=lambda size: abs(math.log(size / ideal)))
-    return best if best > ideal / 1.25 else math.ceil(ideal)
-
-
 class Decoder(DenseNetwork):
-    """What both forms share."""
+    """The forward pass of both forms. Each supplies its embedding and its head."""
+
+    head: nn.Module
 
     def __init__(self, config: TimerXL, problem: Problem) -> None:
         super().__init__()
-        assert config.width and config.feedforward and config.patch and config.output, "resolve the config first"
-        self.width, self.patch, self.horizon = config.width, config.patch, config.output
+        assert config.width and config.patch and config.output, "resolve the config first"
+        self.width = config.width
+        self.patch = config.patch
+        self.horizon = config.output
         self.stack = Stack(config, problem)
 
+    def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
+        batch = self.with_channels(batch)
+        # Cached tokens are not embedded again, but for the last: the first new token's units are compared with it.
+        fresh = batch.newest(batch.level.shape[-1] - caches[0].held + 1) if caches else batch
+
+        patches = self.patchify(fresh)
+        tokens = self.embed_tokens(patches, fresh)
+        states = self.stack(tokens[:, :, 1:] if caches else tokens, batch, len(leads), caches)
+        return self.apply_head(states, batch, leads)
+
     def forward(self, batch: Batch, caches: Caches | None = None) -> Tensor:
+        """The last token's forecast of every step ahead."""
         leads = torch.arange(1, self.horizon + 1, device=batch.past.device)
         return self.dense(batch, leads[None], caches)[:, :, 0].transpose(1, 2)
 
+    @abstractmethod
+    def with_channels(self, batch: Batch) -> Batch:
+        """The batch with its inputs as channels of numbers, which is how the later steps take it."""
+
+    def patchify(self, batch: Batch) -> Tensor:
+        """`[B, N, T, P]`, each patch in the units of its own token."""
+        return (batch.past.unflatten(-1, (-1, self.patch)) - batch.level[..., None]) / batch.spread[..., None]
+
+    @abstractmethod
+    def embed_tokens(self, patches: Tensor, batch: Batch) -> Tensor:
+        """`[B, V, T, D]`: the targets' tokens, and then those of any covariates."""
+
+    @abstractmethod
+    def apply_head(self, states: Tensor, batch: Batch, leads: Tensor) -> Tensor:
+        """`[B, N, T, S, Q]` from the `[B, N, T, D]` states of the last T tokens."""
+
     def last_layers(self) -> list[nn.Module]:
-        return [self.stack.blocks[-1], self.stack.norm, self.get_submodule("head")]
+        return [self.stack.blocks[-1], self.stack.norm, self.head]
 
     def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
         if (groups := self.stack.groups) is not None:
             groups.copy_(torch.from_numpy(correlated_groups(panel, train_ends, len(groups))))
 
     def internals(self, batch: Batch) -> Internals:
-        return self.stack.internals(self.embed_tokens(self.with_channels(batch)), batch)
-
-    def patches(self, batch: Batch) -> Tensor:
-        """`[B, N, T, P]`, each in the units of its own token."""
-        return (batch.past.unflatten(-1, (-1, self.patch)) - batch.level[..., None]) / batch.spread[..., None]
-
-    @abstractmethod
-    def with_channels(self, batch: Batch) -> Batch:
-        """With its inputs as channels, which is how `embed_tokens` and `decode` take it."""
-
-    @abstractmethod
-    def embed_tokens(self, batch: Batch) -> Tensor:
-        """`[B, N + covariates, T, D]`. The targets read any further variables, which read only themselves."""
-
-    def decode(self, batch: Batch, asking: int, caches: Caches | None) -> Tensor:
-        """`[B, N, asking, D]`. Only the tokens that the caches lack are embedded."""
-        if not caches:
-            return self.stack(self.embed_tokens(batch), batch, asking, caches)
-        fresh = batch.level.shape[-1] - caches[0].held  # and the one before them, which the first is compared with
-        return self.stack(self.embed_tokens(batch.newest(fresh + 1))[:, :, 1:], batch, asking, caches)
+        batch = self.with_channels(batch)
+        x, mask = self.stack.arrange(self.embed_tokens(self.patchify(batch), batch), batch)
+        found = read_internals(self.stack.blocks, x, mask, self.patch, partial(self.stack.by_target, batch=batch))
+        return replace(found, groups=self.stack.groups)
 
 
 class Published(Decoder):
-    """Linear patches in and out. Observed inputs are further variables, behind a mask that is causal here too."""
+    """The paper's form: linear patches in and out. Observed inputs are further variables, which are causal here too."""
 
     def __init__(self, config: TimerXL, problem: Problem) -> None:
         super().__init__(config, problem)
@@ -212,19 +131,17 @@ class Published(Decoder):
     def with_channels(self, batch: Batch) -> Batch:
         return replace(batch, observed=self.observed(batch.observed))
 
-    def embed_tokens(self, batch: Batch) -> Tensor:
+    def embed_tokens(self, patches: Tensor, batch: Batch) -> Tensor:
         covariates = batch.observed.transpose(1, 2).unflatten(-1, (-1, self.patch))
-        return self.embed(torch.cat([self.patches(batch), covariates], 1).nan_to_num())
+        return self.embed(torch.cat([patches, covariates], 1).nan_to_num())
 
-    def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
-        outputs = self.head(self.decode(self.with_channels(batch), len(leads), caches)).unflatten(
-            -1, (self.horizon, -1)
-        )
-        return outputs.take_along_dim(leads[None, None, :, :, None] - 1, 3)
+    def apply_head(self, states: Tensor, batch: Batch, leads: Tensor) -> Tensor:
+        every_step = self.head(states).unflatten(-1, (self.horizon, -1))
+        return every_step.take_along_dim(leads[None, None, :, :, None] - 1, 3)
 
 
 class Extended(Decoder):
-    """Inputs and the calendar join each patch, and a head shared over the steps ahead reads the known inputs."""
+    """The default form: inputs and the calendar join each patch, and the head is a `StepHead`."""
 
     def __init__(self, config: TimerXL, problem: Problem) -> None:
         super().__init__(config, problem)
@@ -233,26 +150,38 @@ class Extended(Decoder):
         self.static = InputChannels(problem.static, most_channels=16)
         self.calendar = CalendarChannels(problem)
         self.parts = min(self.patch, INPUT_PARTS)
-        inputs = self.parts * (self.known.size + self.observed.size) + self.calendar.size
-        self.embed = nn.Linear(self.patch + 2 + inputs, self.width)
-        self.embed_gaps = nn.Parameter(torch.zeros(self.patch, self.width))  # idle unless training has gaps
+        n_inputs = self.parts * (self.known.size + self.observed.size) + self.calendar.size
+        self.embed = nn.Linear(self.patch + 2 + n_inputs, self.width)  # 2 for the change of level and of spread
+        self.embed_gaps = nn.Parameter(torch.zeros(self.patch, self.width))  # stays zero unless training has gaps
         self.embed_target = nn.Parameter(torch.zeros(problem.targets, self.width))
         self.embed_static = nn.Linear(self.static.size, self.width, bias=False) if self.static.size else None
         self.token_dropout = Dropout(config.dropout, whole_rows=True)
-        channels = {"known": self.known.size, "observed": self.observed.size}
+        channels = {"n_known": self.known.size, "n_observed": self.observed.size}
         self.head = StepHead(problem, self.horizon, self.width, config.dropout, config.noise, **channels)
-
-    def embed_tokens(self, batch: Batch) -> Tensor:
-        return self.token_dropout(self._embed(batch)) + self._context(batch)
-
-    def dense(self, batch: Batch, leads: Tensor, caches: Caches | None = None) -> Tensor:
-        batch = self.with_channels(batch)
-        tokens = self.decode(batch, len(leads), caches)
-        ends = torch.arange(self.patch - 1, batch.past.shape[-1], self.patch, device=leads.device)
-        return self.head(tokens, self._context(batch), batch, ends[-len(leads) :], leads)
 
     def with_channels(self, batch: Batch) -> Batch:
         return replace(batch, known=self.known(batch.known), observed=self.observed(batch.observed))
+
+    def embed_tokens(self, patches: Tensor, batch: Batch) -> Tensor:
+        by_token = patches.shape[:3]
+        inputs = self._inputs(batch)[:, None].expand(*by_token, -1)
+        features = torch.cat([patches.nan_to_num(), _change_of_units(batch, by_token), inputs], -1)
+        tokens = self.embed(features) + (1 - present(patches)) @ self.embed_gaps
+        return self.token_dropout(tokens) + self._context(batch)
+
+    def apply_head(self, states: Tensor, batch: Batch, leads: Tensor) -> Tensor:
+        ends = torch.arange(self.patch - 1, batch.past.shape[-1], self.patch, device=leads.device)
+        return self.head(states, self._context(batch), batch, ends[-len(leads) :], leads)
+
+    def _inputs(self, batch: Batch) -> Tensor:
+        """`[B, T, channel]`: the calendar at each patch's last step, and each input's means over its parts."""
+        n_windows, _, length = batch.past.shape
+        found = [self.calendar.channels_last(batch.calendar[:, self.patch - 1 : length : self.patch])]
+        for inputs in (batch.known[:, :length], batch.observed):
+            if inputs.shape[-1]:
+                by_token = inputs.nan_to_num().unflatten(1, (-1, self.patch)).transpose(2, 3).flatten(0, 1)
+                found.append(F.adaptive_avg_pool1d(by_token, self.parts).reshape(n_windows, length // self.patch, -1))
+        return torch.cat(found, -1)
 
     def _context(self, batch: Batch) -> Tensor:
         """`[B, N, 1, D]`: which target this is, and the series' static inputs."""
@@ -261,16 +190,85 @@ class Extended(Decoder):
             context = context + self.embed_static(self.static(batch.static).nan_to_num())[:, None, None]
         return context
 
-    def _embed(self, batch: Batch) -> Tensor:
-        length, patches = batch.past.shape[-1], self.patches(batch)
-        level, spread = batch.level.expand(patches.shape[:3]), batch.spread.expand(patches.shape[:3])
-        # Each patch has its own units, so its token is told how they differ from the last patch's.
-        moved = level.diff(prepend=level[..., :1]) / spread, spread.log().diff(prepend=spread[..., :1].log())
-        shared = [self.calendar.last(batch.calendar[:, self.patch - 1 : length : self.patch])]
-        for inputs in (batch.known[:, :length], batch.observed):
-            if inputs.shape[-1]:
-                by_token = inputs.nan_to_num().unflatten(1, (-1, self.patch)).transpose(2, 3).flatten(0, 1)
-                shared.append(F.adaptive_avg_pool1d(by_token, self.parts).reshape(len(inputs), patches.shape[2], -1))
-        common = torch.cat(shared, -1)[:, None].expand(*patches.shape[:3], -1)
-        features = torch.cat([patches.nan_to_num(), 3 * torch.stack(moved, -1).clamp(-1, 1), common], -1)
-        return self.embed(features) + (1 - present(patches)) @ self.embed_gaps
+
+def _change_of_units(batch: Batch, by_token: torch.Size) -> Tensor:
+    """`[B, N, T, 2]`. Each patch has its own units, so its token is told how they differ from the last patch's."""
+    level, spread = batch.level.expand(by_token), batch.spread.expand(by_token)
+    shift = level.diff(prepend=level[..., :1]) / spread
+    growth = spread.log().diff(prepend=spread[..., :1].log())
+    return UNITS_GAIN * torch.stack([shift, growth], -1).clamp(-1, 1)
+
+
+class Stack(nn.Module):
+    """The Transformer blocks, and the mask that they attend under."""
+
+    groups: Tensor | None  # [group, member] target columns, and -1 for no one
+
+    def __init__(self, config: TimerXL, problem: Problem) -> None:
+        super().__init__()
+        assert config.width and config.patch
+        self.patch = config.patch
+        self.joint = config.variables != "independent"
+        self.filter = SpectralFilter(config.width) if config.spectral_filter else None
+        n_tokens = math.ceil(problem.lookback / config.patch)
+        self.blocks: Any = nn.ModuleList(_block(config, n_tokens) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(config.width)
+        n_groups = math.ceil(problem.targets / config.group_size)
+        groups = torch.zeros(n_groups, math.ceil(problem.targets / n_groups), dtype=torch.long)
+        self.register_buffer("groups", groups if config.variables == "grouped" else None)
+
+    def forward(self, tokens: Tensor, batch: Batch, n_queries: int, caches: Caches | None) -> Tensor:
+        """`[B, N, n_queries, D]`: the states of the last tokens, from those of `[B, V, T, D]` that the caches lack."""
+        x, mask = self.arrange(tokens, batch)
+        for layer, block in enumerate(self.blocks):
+            cache = None if caches is None else caches.setdefault(layer, KeyValues())
+            x = block(x, mask, n_queries if block is self.blocks[-1] else None, cache)
+        return self.norm(self.by_target(x, batch))
+
+    def arrange(self, x: Tensor, batch: Batch) -> tuple[Tensor, TokenMask]:
+        """The tokens and their mask. Where C is block-diagonal, each block gets a window of its own, to save work."""
+        n_variables, n_targets = x.shape[1], batch.past.shape[1]
+        padding = present(batch.past).unflatten(-1, (-1, self.patch)).sum(-1).cumsum(-1) == 0
+        padding = torch.cat([padding, padding.all(1, keepdim=True).expand(-1, n_variables - n_targets, -1)], 1)
+        if self.filter:
+            x = self.filter(x * ~padding[..., None])
+        if self.groups is not None:
+            return _in_groups(x, padding, self.groups)
+        if not self.joint and n_variables == n_targets:
+            return x.flatten(0, 1)[:, None], TokenMask(padding.flatten(0, 1)[:, None], padding.new_ones(1, 1))
+        # C: every variable reads itself. A target reads the covariates too, and if joint, the other targets.
+        dependency = torch.eye(n_variables, dtype=torch.bool, device=x.device)
+        dependency[:n_targets, 0 if self.joint else n_targets :] = True
+        return x, TokenMask(padding, dependency)
+
+    def by_target(self, arranged: Tensor, batch: Batch) -> Tensor:
+        """`[B, N, ...]`: undoes `arrange`, and drops the covariates."""
+        n_windows, n_targets = batch.past.shape[:2]
+        by_window = arranged.reshape(n_windows, -1, *arranged.shape[2:])
+        if self.groups is None:
+            return by_window[:, :n_targets]
+        return by_window.index_select(1, self.groups.flatten().argsort()[-n_targets:])
+
+
+def _block(config: TimerXL, n_tokens: int) -> Block:
+    assert config.width and config.feedforward
+    attention = TimeAttention(
+        config.width,
+        DistanceBias(config.heads, n_tokens, decay=config.decay, relative=config.relative_bias),
+        config.plain_kind(n_tokens, config.width // config.heads, causal=True) if config.plain_kind else None,
+        gate=config.gate,
+        pool=config.attention == "pooled",
+        grouped=config.variables == "grouped",
+    )
+    form = {"post_norm": config.form == "published", "layer_scale": config.layer_scale}
+    return Block(attention, config.width, config.feedforward, config.dropout, activation=nn.ReLU, **form)
+
+
+def _in_groups(x: Tensor, padding: Tensor, groups: Tensor) -> tuple[Tensor, TokenMask]:
+    """A window for each group. An empty place takes an extra variable, which is all padding."""
+    n_groups, size = groups.shape
+    members = groups.flatten() % (x.shape[1] + 1)
+    x = F.pad(x, (0, 0, 0, 0, 0, 1))
+    padding = F.pad(padding, (0, 0, 0, 1), value=True)
+    x, padding = (y.index_select(1, members).view(-1, size, *y.shape[2:]) for y in (x, padding))
+    return x, TokenMask(padding, padding.new_ones(size, size), n_groups)

@@ -8,8 +8,9 @@ TAPS = 32
 
 
 class SpectralFilter(nn.Module):
-    """A product of spectra would be circular, and would show each token its own target. So the spectrum becomes an
-    impulse response over the last `TAPS` tokens, which runs along the tokens with zeros before the first.
+    """A causal convolution along the tokens, whose `TAPS` weights are the impulse response of a learnt spectrum.
+
+    A product of spectra would be circular, and would show each token its own target.
     """
 
     def __init__(self, width: int) -> None:

@@ -13,35 +13,43 @@ from torch import Tensor, nn
 from longcast.data.problem import Problem
 from longcast.layers.history import present
 
-SHAPES = 4  # of the steps ahead: flat, logarithmic, fading and straight
+# These were tuned, not derived.
 GAIN = 4.0  # a few weights must move far in a short fit
+LEAST_VOLATILITY = 0.02  # keeps the logarithm finite on a flat series
 
 
-class Levels(nn.Module):
+class Anchor(nn.Module):
+    """What is added to a network's outputs: a level in the median's slot, and a widening in the others."""
+
     shapes: Tensor
     is_median: Tensor
 
     def __init__(self, problem: Problem, width: int) -> None:
         super().__init__()
         self.recent = min(problem.seasons, default=max(problem.lookback // 8, 2))
-        self.level, self.widening = (nn.Parameter(torch.zeros(1, SHAPES, n)) for n in (2, len(problem.levels)))
-        self.by_noise = nn.Parameter(torch.zeros(1, SHAPES, len(problem.levels)))
-        self.drift = nn.Parameter(torch.zeros(width, SHAPES))  # by the static inputs
         lead = torch.arange(1.0, problem.horizon + 1)
+        # Each function of the steps ahead is a sum of these: flat, logarithmic, fading and straight.
         shapes = torch.stack([torch.ones_like(lead), lead.log() - lead.log().mean(), lead**-0.5, lead / len(lead)], 1)
+        n_shapes = shapes.shape[1]
+        self.level = nn.Parameter(torch.zeros(1, n_shapes, 2))  # on the latest reading, and on the recent mean
+        self.widening = nn.Parameter(torch.zeros(1, n_shapes, len(problem.levels)))
+        self.by_noise = nn.Parameter(torch.zeros(1, n_shapes, len(problem.levels)))
+        self.drift = nn.Parameter(torch.zeros(width, n_shapes))  # by the static inputs
         self.register_buffer("shapes", GAIN * shapes, persistent=False)
         self.register_buffer("is_median", torch.arange(len(problem.levels)) == problem.median, persistent=False)
 
     def forward(self, values: Tensor, context: Tensor) -> Tensor:
         """`[R, H, C, Q]`, from `[R, L, C]` and `[R, 1, D]`."""
-        seen, known, recent = present(values), values.nan_to_num(), slice(-self.recent, None)
+        seen = present(values)
+        zeroed = values.nan_to_num()
+        recent = slice(-self.recent, None)
         latest = (seen * torch.arange(values.shape[1], device=values.device)[:, None]).argmax(1, keepdim=True)
-        mean = known[:, recent].sum(1, keepdim=True) / seen[:, recent].sum(1, keepdim=True).clamp(min=1)
-        readings = torch.cat([known.gather(1, latest), mean], 1)
+        mean = zeroed[:, recent].sum(1, keepdim=True) / seen[:, recent].sum(1, keepdim=True).clamp(min=1)
+        readings = torch.cat([zeroed.gather(1, latest), mean], 1)
         centre = self.shapes @ (self.level @ readings + (context @ self.drift).mT)
         changes = (values.detach()[:, 1:] - values.detach()[:, :-1]).abs()
-        noise = (changes.nan_to_num().sum(1) / present(changes).sum(1).clamp(min=1) + 0.02).log() + 1
+        volatility = (changes.nan_to_num().sum(1) / present(changes).sum(1).clamp(min=1) + LEAST_VOLATILITY).log() + 1
         widening, by_noise = ((self.shapes @ weights)[:, :, None] for weights in (self.widening, self.by_noise))
         return torch.where(
-            self.is_median, centre[..., None], torch.addcmul(widening, by_noise, noise[:, None, :, None])
+            self.is_median, centre[..., None], torch.addcmul(widening, by_noise, volatility[:, None, :, None])
         )
