@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from longcast.data.problem import Problem
+from longcast.layers import linear
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import Trailing, carried_forward, seasonal_mean
 from longcast.layers.linear import FastLinear
@@ -59,6 +60,23 @@ def test_dropout_keeps_the_mean_and_rests_in_evaluation():
     assert layer.eval()(x) is x
 
 
+@pytest.fixture(params=["present", "absent", "changed"])
+def onednn(request, monkeypatch):
+    """torch's private operator as it is now, and as a later release may leave it."""
+    others = {"absent": SimpleNamespace(), "changed": SimpleNamespace(_linear_pointwise=lambda x, w, *_: x @ w.T)}
+    if request.param in others:
+        monkeypatch.setattr(torch.ops, "mkldnn", others[request.param])
+    linear._has_onednn.cache_clear()
+    yield
+    linear._has_onednn.cache_clear()
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_the_probe_finds_onednn_where_torch_has_it():
+    assert linear._has_onednn()
+
+
+@pytest.mark.usefixtures("onednn")
 @pytest.mark.parametrize("shape", [(3, 8), (32, 7, 128), (9, 200, 64)], ids=["small", "wide", "tall"])
 @pytest.mark.parametrize("bias", [True, False])
 def test_each_route_of_a_linear_layer_is_the_product(shape, bias):

@@ -12,7 +12,6 @@ from helpers import daily, forecaster, stores, wave
 import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.layers.linear import FastLinear
 from longcast.networks.tft.selection import VariableSelection
 from longcast.networks.tft.tabulated import TabulatedSelection, weighted_rows
 
@@ -144,11 +143,6 @@ def test_weighted_rows_has_the_gradients_of_indexing():
     rows = torch.randint(7, (4, 6, 3), dtype=torch.int32)
     outputs = weighted_rows(table, rows, shares), (table[rows] * shares[..., None]).sum(-2)
     torch.testing.assert_close(*((y, *torch.autograd.grad(y.square().sum(), [table, shares])) for y in outputs))
-
-
-def test_a_tall_linear_layer_is_still_linear():
-    layer, x = FastLinear(6, 4), torch.randn(50, 100, 6)
-    torch.testing.assert_close(layer(x), x @ layer.weight.T + layer.bias)
 
 
 def test_several_targets_have_their_own_response():

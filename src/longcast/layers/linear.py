@@ -4,6 +4,7 @@ torch multiplies float32 matrices with MKL, which on AMD chips does not use the 
 also ships, is twice as fast there, once a product repays a few microseconds of set-up.
 """
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,6 +19,17 @@ WIDE = 96
 
 def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+@cache
+def _has_onednn() -> bool:
+    """Whether the operator exists and is right. It is private to torch, so any release may drop or change it."""
+    x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
+    bias = x.new_ones(2)
+    try:
+        return torch.equal(_by_onednn(x, x, bias), F.linear(x, x, bias))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class _Product(torch.autograd.Function):
@@ -47,7 +59,7 @@ class FastLinear(nn.Linear):
         values = input.numel()
         if not input.is_cpu or values * self.out_features < MANY_PRODUCTS or not torch.backends.mkldnn.enabled:
             return F.linear(input, weight, bias)
-        direct = input.dtype == torch.float32 and _is_plain()
+        direct = input.dtype == torch.float32 and _is_eager_float32() and _has_onednn()
         if direct and not torch.is_grad_enabled():
             return _by_onednn(input, weight, bias)
         if values >= MANY_ROWS * self.in_features:  # as a 1 by 1 convolution, whose gradient suits a tall input best
@@ -58,9 +70,9 @@ class FastLinear(nn.Linear):
         return F.linear(input, weight, bias)
 
 
-def _is_plain() -> bool:
-    exact = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
-    return exact and torch.backends.mkldnn.is_available()
+def _is_eager_float32() -> bool:
+    """The operator follows neither autocast nor an export."""
+    return not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
 
 
 def output_layer(inputs: int, outputs: int) -> FastLinear:
