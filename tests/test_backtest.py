@@ -4,7 +4,7 @@ import pytest
 from helpers import daily, forecaster, stores, wave
 
 import longcast as lc
-from longcast.fitted import Fitted
+from longcast.model.fitted import Fitted
 
 
 def test_the_baseline_and_each_target_have_known_scores():

@@ -6,16 +6,16 @@ from hypothesis import strategies as st
 
 import longcast as lc
 from longcast.data.panel import Origins
-from longcast.predictors.calibration import calibrate, calibrated
-from longcast.predictors.trial import Trial
+from longcast.output.calibration import calibrate, calibrated
+from longcast.output.holdout import Holdout
 
 NINETY = (0.05, 0.5, 0.95)
 
 
-def trial_of(errors, levels=NINETY):
+def holdout_of(errors, levels=NINETY):
     """Of `[origin, step, target]` errors, from a forecast of 0."""
     origins = Origins(np.zeros(len(errors), int), np.arange(len(errors)))
-    return Trial(origins, levels, errors, np.ones(errors.shape), np.full(errors.shape[2], -np.inf), len(errors))
+    return Holdout(origins, levels, errors, np.ones(errors.shape), np.full(errors.shape[2], -np.inf), len(errors))
 
 
 def unit_band(shape):
@@ -25,7 +25,7 @@ def unit_band(shape):
 def test_each_step_and_target_of_independent_errors_is_covered():
     size = np.array([0.3, 1, 3, 9])[:, None] * [1, 4]
     held, fresh = np.random.default_rng(0).standard_t(4, (2, 5000, 4, 2)) * size
-    factors, findings = calibrate(trial_of(held), unit_band(held.shape))
+    factors, findings = calibrate(holdout_of(held), unit_band(held.shape))
     low, _, high = np.moveaxis(calibrated(unit_band(fresh.shape), factors, 1), -1, 0)
     assert ((low <= fresh) & (fresh <= high)).mean(0) == pytest.approx(0.9, abs=0.02)
     assert findings == []
@@ -33,13 +33,13 @@ def test_each_step_and_target_of_independent_errors_is_covered():
 
 def test_the_rank_is_the_finite_sample_one():
     errors = np.arange(1.0, 5000)[:, None, None] / 4500 * np.where(np.arange(4999) % 2, 1, -1)[:, None, None]
-    factors, _ = calibrate(trial_of(errors), unit_band(errors.shape))
+    factors, _ = calibrate(holdout_of(errors), unit_band(errors.shape))
     assert factors.ravel() == pytest.approx(1, abs=1e-9)  # the 4,500th of 4,999: 90% of 5,000
 
 
 def test_five_errors_are_too_few_for_90_percent():
     errors = np.full((5, 1, 1), 50.0)
-    factors, (finding,) = calibrate(trial_of(errors), unit_band(errors.shape))
+    factors, (finding,) = calibrate(holdout_of(errors), unit_band(errors.shape))
     assert (factors == 1).all()
     assert "5 held-out errors are too few to calibrate the 90% interval, which needs 9" in finding.message
 
@@ -48,7 +48,7 @@ def test_five_errors_are_too_few_for_90_percent():
 def test_the_median_stays_and_no_quantile_crosses(seed, origins, steps):
     random, levels = np.random.default_rng(seed), (0.02, 0.1, 0.4, 0.5, 0.9)
     forecast = np.sort(random.standard_cauchy((origins, steps, 2, 5)))
-    factors, _ = calibrate(trial_of(random.standard_cauchy(forecast.shape[:3]), levels), forecast)
+    factors, _ = calibrate(holdout_of(random.standard_cauchy(forecast.shape[:3]), levels), forecast)
     result = calibrated(forecast.copy(), factors, 3)
     assert np.array_equal(result[..., 3], forecast[..., 3])
     assert (np.diff(result) >= 0).all()

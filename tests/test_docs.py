@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import daily, forecaster, wave
 
-from longcast.data.roles import INPUT_ROLES
+from longcast.data.panel import INPUT_ROLES
 from longcast.predictors import neural
 from longcast.selection.models import CONFIGS, MODELS
 

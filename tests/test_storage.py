@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from safetensors import safe_open
 
 import longcast as lc
-from longcast.archive import read_archive, write_archive
+from longcast.disk.archive import read_archive, write_archive
 
 STORED = Path(__file__).with_name("stored")
 
@@ -77,7 +77,7 @@ def test_any_damage_is_refused_or_harmless(saved, where, cut):
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("longcast.archive.VERSION", 2)
+        patch.setattr("longcast.disk.archive.VERSION", 2)
         forecaster("naive").fit(daily(wave())).save(tmp_path / "m")
     with pytest.raises(lc.LongcastError, match=r"format version 2.*Upgrade"):
         lc.load(tmp_path / "m")

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from longcast.cluster import on_ray as on_ray
+    from longcast.cluster.workers import on_workers as on_workers
     from longcast.errors import LongcastError as LongcastError
     from longcast.errors import LongcastWarning as LongcastWarning
     from longcast.evaluation.backtest import Backtest as Backtest
     from longcast.evaluation.comparison import compare as compare
     from longcast.examples import example as example
     from longcast.explain.explanation import Explanation as Explanation
-    from longcast.forecast import Forecast as Forecast
     from longcast.forecaster import Forecaster as Forecaster
     from longcast.forecaster import load as load
-    from longcast.inspection import inspect as inspect
+    from longcast.ingest.inspection import inspect as inspect
+    from longcast.model.forecast import Forecast as Forecast
     from longcast.networks.family.autoformer import Autoformer as Autoformer
     from longcast.networks.family.autoformer import FEDformer as FEDformer
     from longcast.networks.family.itransformer import ITransformer as ITransformer
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from longcast.selection.auto import Auto as Auto
     from longcast.tables import read as read
     from longcast.training.settings import Training as Training
-    from longcast.workers import on_workers as on_workers
 
 __version__ = "0.1.0"
 
@@ -47,7 +47,7 @@ _HOMES = {
     "Chronos2": "predictors.chronos",
     "Explanation": "explain.explanation",
     "FEDformer": "networks.family.autoformer",
-    "Forecast": "forecast",
+    "Forecast": "model.forecast",
     "Forecaster": "forecaster",
     "ITransformer": "networks.family.itransformer",
     "Informer": "networks.family.transformer",
@@ -66,10 +66,10 @@ _HOMES = {
     "Transformer": "networks.family.transformer",
     "compare": "evaluation.comparison",
     "example": "examples",
-    "inspect": "inspection",
+    "inspect": "ingest.inspection",
     "load": "forecaster",
     "on_ray": "cluster",
-    "on_workers": "workers",
+    "on_workers": "cluster.workers",
     "read": "tables",
 }
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longcast.data.future import forecast_panel, steps_wanted
-from longcast.data.schema import Schema
-from longcast.data.source import Layout, Source
+from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
 from longcast.explain.explanation import Explanation
-from longcast.files import PathLike
-from longcast.fitted import Fitted
-from longcast.forecast import Forecast
-from longcast.request import Request
+from longcast.ingest.future import forecast_panel, steps_wanted
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Layout, Source
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast
+from longcast.model.request import Request
 from longcast.settings import ModelConfig
 from longcast.tables import Table
 
@@ -52,7 +52,7 @@ class Engine:
         return Fitted.on(self.source, model, request, stops, check)
 
     def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
-        reach = fitted.predictor.reach(horizon)
+        reach = fitted.predictor.steps_ahead(horizon)
         panel = forecast_panel(fitted.schema, self.source, future, fitted.problem.lookback, horizon, reach)
         fitted.schema.warn_of_unseen(panel)
         forecast = fitted.forecast(panel, panel.last_origins, horizon)

@@ -9,33 +9,32 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from longcast import storage
-from longcast.data.aggregate import Aggregate
-from longcast.data.bounds import LowerBound
-from longcast.data.future import forecast_panel
 from longcast.data.panel import spread_out
 from longcast.data.problem import Centre
-from longcast.data.roles import Roles
-from longcast.data.source import Layout, Source
-from longcast.data.split import Validation, split_targets
+from longcast.disk.files import PathLike
 from longcast.engine import ENGINE, Ahead, Engine
 from longcast.errors import LongcastError, LongcastWarning, needing
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Plan, folds
 from longcast.explain.explanation import Explanation
 from longcast.export.graph import onnx_inputs
-from longcast.files import PathLike
-from longcast.fitted import Fitted
-from longcast.forecast import Forecast
-from longcast.online import tuning
+from longcast.ingest.aggregate import Aggregate
+from longcast.ingest.future import forecast_panel
+from longcast.ingest.roles import Roles
+from longcast.ingest.source import Layout, Source
+from longcast.ingest.split import Validation, split_targets
+from longcast.model import finetuning, storage
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast
+from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
-from longcast.request import Request
+from longcast.output.bounds import LowerBound
 from longcast.selection.models import model_config
-from longcast.selection.search import Search
 from longcast.settings import ModelConfig
 from longcast.tables import Reading, Table
 from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
+from longcast.tuning.limits import Limits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -184,17 +183,17 @@ class Forecaster:
         study: PathLike | None = None,
         out: PathLike | None = None,
     ) -> Self:
-        """Search for better settings than the defaults by rolling validation, and fit with the best.
+        """Limits for better settings than the defaults by rolling validation, and fit with the best.
 
         Settings that were stated stay as they are. The search ends after `trials`, or in time to finish within
         `time_limit` seconds. `study` is a file to resume it from, and `out` a TOML file for `--config`.
         """
-        search = Search(trials=trials, time_limit=time_limit, folds=folds, study=study, out=out)
+        limits = Limits(trials=trials, time_limit=time_limit, folds=folds, study=study, out=out)
         with needing("tune", "Tuning"):
-            from longcast.tuning import tuned
+            from longcast.tuning.tune import tuned
 
         engine = Engine(table, self._request.layout)
-        self._result, self._trials = tuned(engine, *self._stated, search)
+        self._result, self._trials = tuned(engine, *self._stated, limits)
         self._model, self._request = self._result.model, self._result.request
         return self
 
@@ -206,7 +205,7 @@ class Forecaster:
         """
         return Stream.start(self._fitted, history, Watch(adapt=adapt, threshold=threshold))
 
-    def finetune(self, table: Table, *, steps: int = tuning.STEPS, validation: Validation = None) -> Self:
+    def finetune(self, table: Table, *, steps: int = finetuning.STEPS, validation: Validation = None) -> Self:
         """Briefly train the last layers on this table. The new weights are kept only if they win on its end."""
         fitted, asked = self._fitted, Training(steps=steps, validation=validation)
         source = Source(table, fitted.schema.layout)
@@ -215,7 +214,7 @@ class Forecaster:
             raise LongcastError("The table has no target values to learn from. Check it.")
         starts, split, ends = split_targets(source.rows.timeline, starts, ends, asked.validation, self.horizon)
         panel = fitted.schema.panel(source, starts, ends, weighted=True)
-        contest = tuning.Contest(fitted, panel, np.maximum(split - starts, 0))
+        contest = finetuning.Contest(fitted, panel, np.maximum(split - starts, 0))
         reason = "the model has no weights to tune, or nothing is held out to judge them on"
         if challenger := contest.challenger(steps):
             old, new = map(contest.error, (fitted, challenger))
@@ -238,7 +237,7 @@ class Forecaster:
     def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
         """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
         fitted = self._fitted
-        source, reach = Source(table, fitted.schema.layout), fitted.predictor.reach(self.horizon)
+        source, reach = Source(table, fitted.schema.layout), fitted.predictor.steps_ahead(self.horizon)
         return onnx_inputs(fitted, forecast_panel(fitted.schema, source, future, self.lookback, self.horizon, reach))
 
     def plot_training(self, path: PathLike | None = None) -> "Figure":

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import longcast as lc
 from longcast.data.calendar import learnable_cycles, phases
-from longcast.data.frequency import infer_grid
+from longcast.ingest.frequency import infer_grid
 
 FREQUENCIES = ["250ms", "s", "10min", "15min", "h", "6h", "D", "2D", "B", "W-FRI", "2W", "4W"]
 FREQUENCIES += ["MS", "ME", "BMS", "BME", "QS", "QE", "QS-FEB", "6MS", "YS", "YE", "YS-JUL"]

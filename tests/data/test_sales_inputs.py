@@ -10,8 +10,8 @@ from helpers import daily, forecast, forecaster, wave
 import longcast as lc
 from longcast.data.calendar import month_edges
 from longcast.data.flags import flag_ages
-from longcast.data.frequency import infer_grid
-from longcast.data.holidays import holiday_features
+from longcast.ingest.frequency import infer_grid
+from longcast.ingest.holidays import holiday_features
 
 LEARNERS = ["linear", "timer-xl", "tft"]
 

@@ -10,7 +10,7 @@ from helpers import daily, forecaster, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.online.tuning import Contest
+from longcast.model.finetuning import Contest
 
 NOISE = np.random.default_rng(0).normal(size=(2, 1500))
 

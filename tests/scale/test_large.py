@@ -15,8 +15,8 @@ from pandas.testing import assert_frame_equal
 from pyarrow import parquet
 
 import longcast as lc
-from longcast import scratch
 from longcast.data.panel import in_blocks, spread_out
+from longcast.disk import scratch
 
 ROLES = {"id": ["store", "aisle"], "known": "price", "observed": "sky", "static": "region", "weight": "w"}
 
@@ -27,9 +27,9 @@ def as_if_large():
         patch.setattr(scratch, "MAPPED_BYTES", 256)
         patch.setattr(scratch, "BLOCK", 101)
         patch.setattr("longcast.tables.parquet.PIECE_CELLS", 700)
-        patch.setattr("longcast.data.frequency.SAMPLE_ROWS", 150)
-        patch.setattr("longcast.data.frequency.FEWEST_SERIES", 2)
-        patch.setattr("longcast.forecast.ROWS_AT_ONCE", 10)
+        patch.setattr("longcast.ingest.frequency.SAMPLE_ROWS", 150)
+        patch.setattr("longcast.ingest.frequency.FEWEST_SERIES", 2)
+        patch.setattr("longcast.model.forecast.ROWS_AT_ONCE", 10)
         yield
 
 

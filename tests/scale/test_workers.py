@@ -14,7 +14,7 @@ from helpers import LEVELS, daily, forecaster, stores, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.archive import read_archive
+from longcast.disk.archive import read_archive
 
 TORCHRUN = [
     sys.executable,

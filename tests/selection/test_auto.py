@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.data.panel import Origins
-from longcast.predictors.trial import Trial
+from longcast.output.holdout import Holdout
 from longcast.selection.blend import Blend
 from longcast.training import loop
 from longcast.training.checkpoint import Checkpoint
@@ -158,7 +158,7 @@ def test_a_blend_finds_the_known_best_weights_and_drops_the_useless():
     size = np.array([[1, 2], [2, 1], [30, 30]])[:, None, :, None]
     forecasts = (np.random.default_rng(0).normal(size=(3, 4000, 2, 1)) * size)[..., None]
     origins = Origins(np.zeros(4000, int), np.arange(4000))
-    trial = Trial(origins, (0.5,), np.zeros((4000, 2, 1)), np.ones((4000, 2, 1)), np.array([-np.inf]), 4000)
-    kept, blend = Blend.pruned(trial, forecasts, [0, 0, 0], SimpleNamespace(horizon=2, levels=(0.5,), median=0))
+    holdout = Holdout(origins, (0.5,), np.zeros((4000, 2, 1)), np.ones((4000, 2, 1)), np.array([-np.inf]), 4000)
+    kept, blend = Blend.pruned(holdout, forecasts, [0, 0, 0], SimpleNamespace(horizon=2, levels=(0.5,), median=0))
     assert sorted(kept) == [0, 1]
     assert blend.weights(3)[kept.index(0)].tolist() == pytest.approx([0.8, 0.2, 0.2], abs=0.04)

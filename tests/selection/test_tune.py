@@ -12,8 +12,8 @@ from pandas.testing import assert_frame_equal
 import longcast as lc
 from longcast.engine import Engine
 from longcast.selection.models import CONFIGS
-from longcast.selection.spaces import space
-from longcast.selection.study import Study
+from longcast.tuning.spaces import space
+from longcast.tuning.study import Study
 
 TINY = lc.TimerXL(width=16, heads=2)
 
@@ -111,7 +111,7 @@ def test_every_rung_of_every_space_is_a_valid_setting(name):
 def test_too_little_data_and_a_missing_extra_are_named(monkeypatch):
     with pytest.raises(lc.LongcastError, match=r"at least 22 steps.*has 20"):
         forecaster("naive").tune(daily(wave(20)))
-    monkeypatch.delitem(sys.modules, "longcast.tuning")
+    monkeypatch.delitem(sys.modules, "longcast.tuning.tune")
     monkeypatch.setitem(sys.modules, "tomli_w", None)
     with pytest.raises(lc.LongcastError, match=r"pip install 'longcast\[tune\]'"):
         forecaster("naive").tune(daily(wave()))

@@ -13,7 +13,7 @@ import longcast as lc
 from longcast.layers.kinds import KINDS
 from longcast.selection.models import CONFIGS
 from longcast.training import step
-from longcast.training.replay import Constants
+from longcast.training.cuda_graph import Constants
 
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 NETWORKS = {name: config() for name, config in CONFIGS.items() if hasattr(config, "build")} | {

@@ -10,8 +10,8 @@ import typer
 
 import longcast as lc
 from longcast.cli.options import PARTS, PRETRAINED, Flags, models, take, with_flags
+from longcast.disk.files import check_writable
 from longcast.errors import LongcastError, needing, suggestion
-from longcast.files import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd

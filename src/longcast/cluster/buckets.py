@@ -14,9 +14,10 @@ import ray
 from ray.data.context import ShuffleStrategy
 
 from longcast.cluster.relay import Relayed, values
-from longcast.data.rows import hashes, number_series
-from longcast.data.source import Layout
+from longcast.data.timeline import hashes
 from longcast.errors import LongcastError
+from longcast.ingest.rows import number_series
+from longcast.ingest.source import Layout
 from longcast.tables import Table, as_frame
 from longcast.tables.axis import settle_times
 from longcast.tables.pandas_frames import without_missing_codes

@@ -7,11 +7,12 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from longcast import scratch
 from longcast.data.panel import Origins, Panel, spread_out
-from longcast.data.rows import Timeline, number_series
+from longcast.data.timeline import Timeline
+from longcast.disk import scratch
 from longcast.evaluation.folds import Extent
-from longcast.forecast import Forecast
+from longcast.ingest.rows import number_series
+from longcast.model.forecast import Forecast
 
 Result = TypeVar("Result", bound=Forecast)
 

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longcast import storage
 from longcast.cluster.buckets import Buckets, readers
 from longcast.cluster.gathering import gathered, joined_extents, lightened
 from longcast.cluster.resources import Resources
 from longcast.cluster.training import trained
 from longcast.data.grid import distinct
-from longcast.data.source import IRREGULAR, Layout
 from longcast.engine import Ahead, Engine
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
-from longcast.fitted import Fitted
-from longcast.forecast import Forecast, shown_history
-from longcast.request import Request
+from longcast.ingest.source import IRREGULAR, Layout
+from longcast.model import storage
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast, shown_history
+from longcast.model.request import Request
 from longcast.settings import ModelConfig
 from longcast.tables import Table
 from longcast.training.progress import announce

@@ -21,9 +21,9 @@ from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from longcast.cluster.relay import Relayed, values
 from longcast.cluster.resources import Resources
+from longcast.cluster.workers import on_workers
 from longcast.errors import LongcastError
 from longcast.training.checkpoint import AFTER_SAVING
-from longcast.workers import on_workers
 
 MOST_FAILURES = 3
 

@@ -1,1 +1,1 @@
-"""From a table to arrays: column roles, the time grid, the panel, windows and scaling. Knows no model."""
+"""What models see: panels of arrays, the windows cut from them and their scaling. No table reaches here."""

@@ -6,9 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from longcast import scratch
-from longcast.data.rows import Timeline
+from longcast.data.timeline import Timeline
+from longcast.disk import scratch
 
+INPUT_ROLES = ("known", "observed", "static")
+UNKNOWN = 0  # the code of a category that training never saw
+COMMONEST = 1  # the code of the category that it saw most
 Moments = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 

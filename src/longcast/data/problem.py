@@ -1,21 +1,14 @@
 """What a model needs to know about the data, with no table in sight."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from longcast.data.calendar import Cycle
 from longcast.data.flags import AGES
-from longcast.data.panel import Panel
-from longcast.data.schema import Schema
-from longcast.data.seasons import find_seasons
 from longcast.settings import ModelConfig, Settings
 
 MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
-MOST_COMPARED = 2**22  # steps
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
 Lookback = Annotated[int, Field(ge=1, le=MAX_LOOKBACK)]
 Centre = Literal["mean", "last"]
@@ -69,54 +62,3 @@ class Problem(Settings):
         wanted = max(reach.steps, reach.horizons * horizon, *(reach.seasons * season for season in fitting))
         affordable = max(reach.most, 2 * horizon)
         return self.replace(lookback=min(wanted, affordable, self.longest if reach.learnt else wanted, MAX_LOOKBACK))
-
-    @classmethod
-    def of(
-        cls,
-        schema: Schema,
-        panel: Panel,
-        train_ends: np.ndarray,
-        *,
-        horizon: int,
-        quantiles: Sequence[float],
-        lookback: int | None,
-        seasons: Sequence[int],
-        centre: Centre,
-    ) -> Self:
-        seasons = seasons or find_seasons(panel, train_ends)
-        count, mean, deviation = panel.moments(train_ends)
-        return cls(
-            horizon=horizon,
-            lookback=lookback or 1,
-            lookback_is_set=lookback is not None,
-            levels=sorted({*quantiles, 0.5}),
-            seasons=seasons,
-            cycles=schema.cycles,
-            markers=len(schema.markers),
-            flags=[column for column, encoder in enumerate(schema.known) if encoder.is_flag],
-            irregular=panel.timeline.grid.irregular,
-            centre=centre,
-            known=[encoder.slots for encoder in schema.known] + [0] * (len(schema.known_names) - len(schema.known)),
-            observed=[encoder.slots for encoder in schema.observed],
-            static=[encoder.slots for encoder in schema.static],
-            deviation=_typical(deviation),
-            variation=_typical(deviation / np.maximum(np.abs(mean), deviation + 1e-300)),
-            # An input adds so many units, which is easier to learn if the unit does not change with each window.
-            one_scale=bool(schema.known_names) and _steady(panel, train_ends),
-            values=int(count.sum()),
-            longest=int(train_ends.max()),
-        )
-
-
-def _steady(panel: Panel, ends: np.ndarray) -> bool:
-    """Whether every eighth of every long series varies about as much. Growth or unlike series rule that out."""
-    series = np.flatnonzero(ends >= 64)
-    some = series[:: len(series) // 32 + 1].tolist()
-    parts = [part for s in some for part in np.array_split(panel.history(s, ends[s]), 8)]
-    eighths = [pd.DataFrame(part[-MOST_COMPARED:]).std() for part in parts]
-    small, large = pd.DataFrame(eighths).quantile([0.1, 0.9]).to_numpy() if eighths else (0, np.inf)
-    return bool(np.all(large <= 1.4 * small))
-
-
-def _typical(values: np.ndarray) -> list[float]:
-    return [float(np.median(column[column > 0])) if column.any() else 0.0 for column in values.T]

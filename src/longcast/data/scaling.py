@@ -9,8 +9,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from longcast.data.encoding import COMMONEST
 from longcast.data.flags import flag_ages
+from longcast.data.panel import COMMONEST
 from longcast.data.problem import Problem
 from longcast.data.windows import Shape, Window
 

@@ -94,7 +94,7 @@ class Window:
         return replace(self, **tensors, span=span)  # type: ignore[arg-type]
 
 
-class Windows:
+class WindowCutter:
     def __init__(self, panel: Panel, lookback: int, block: int = 1, device: torch.device | str = "cpu") -> None:
         """Windows are padded at their old end to a whole number of blocks."""
         self.panel, self.lookback, self.device = panel, lookback, torch.device(device)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Origins, Panel
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.evaluation.metrics import TURN_SIZE, TURN_WITHIN, Truth, points, scores, turns
-from longcast.files import PathLike
-from longcast.fitted import Fitted
-from longcast.forecast import Forecast, Join
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast, Join
 from longcast.predictors.naive import NaivePredictor, SeasonalNaive
 
 if TYPE_CHECKING:

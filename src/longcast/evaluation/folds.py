@@ -10,9 +10,9 @@ from pydantic import PositiveInt
 
 from longcast.data.panel import Origins, spread_out
 from longcast.data.problem import Horizon
-from longcast.data.rows import Timeline
+from longcast.data.timeline import Timeline
 from longcast.errors import LongcastError, LongcastWarning
-from longcast.fitted import Fitted
+from longcast.model.fitted import Fitted
 from longcast.settings import Settings
 
 log = logging.getLogger("longcast")
@@ -26,14 +26,14 @@ class Plan(Settings):
     in_sample: bool = False
 
     @property
-    def gap(self) -> int:
-        """Between cutoffs."""
+    def spacing(self) -> int:
+        """The steps between cutoffs."""
         return self.stride or self.horizon
 
     @property
     def span(self) -> int:
         """The steps from the first cutoff to the end of the last window."""
-        return self.horizon + (self.windows - 1) * self.gap
+        return self.horizon + (self.windows - 1) * self.spacing
 
 
 class Extent(NamedTuple):
@@ -47,20 +47,21 @@ class Extent(NamedTuple):
         """Of the windows that lie so many before each series' last."""
         counts = np.clip(self._counts(plan) - backs.start, 0, len(backs))
         series, place = spread_out(counts)
-        return Origins(series, self.stops(plan, 0)[series] - 1 - (backs.start + counts[series] - 1 - place) * plan.gap)
+        back = backs.start + counts[series] - 1 - place
+        return Origins(series, self.stops(plan, 0)[series] - 1 - back * plan.spacing)
 
     def stops(self, plan: Plan, back: int) -> np.ndarray:
         """`[series]`: the steps before that window."""
-        return self.ends - plan.horizon - back * plan.gap
+        return self.ends - plan.horizon - back * plan.spacing
 
     def check(self, plan: Plan) -> None:
         counts = self._counts(plan)
         if counts.max() < plan.windows:
             needed = plan.span + 1
             raise LongcastError(
-                f"{plan.windows:,} windows of {plan.horizon} steps, {plan.gap} apart, need {needed:,} steps, and the "
-                f"longest series has {max((self.ends - self.starts).max(), 0):,}. Ask for fewer windows or a shorter "
-                "stride."
+                f"{plan.windows:,} windows of {plan.horizon} steps, {plan.spacing} apart, need {needed:,} steps, and "
+                f"the longest series has {max((self.ends - self.starts).max(), 0):,}. Ask for fewer windows or a "
+                "shorter stride."
             )
         if (short := counts == 0).any():
             warnings.warn(
@@ -71,7 +72,7 @@ class Extent(NamedTuple):
             )
 
     def _counts(self, plan: Plan) -> np.ndarray:
-        return np.clip((self.ends - 1 - plan.horizon - self.starts) // plan.gap + 1, 0, plan.windows)
+        return np.clip((self.ends - 1 - plan.horizon - self.starts) // plan.spacing + 1, 0, plan.windows)
 
 
 def folds(

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Origins, Panel, in_blocks
-from longcast.forecast import Forecast
-from longcast.predictors.trial import pinball
+from longcast.model.forecast import Forecast
+from longcast.output.holdout import pinball
 
 Points = Iterator[tuple[str, np.ndarray]]  # named [O, H, N] arrays, one at a time to spare memory
 TURN_SIZE, TURN_WITHIN = 2.0, 1  # in mean changes from step to step; in steps

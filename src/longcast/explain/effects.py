@@ -7,7 +7,7 @@ import pandas as pd
 
 from longcast.data.panel import Origins, Panel
 from longcast.explain.importance import inputs
-from longcast.fitted import Fitted
+from longcast.model.fitted import Fitted
 
 ROWS_AT_ONCE = 2**21
 
@@ -16,7 +16,7 @@ def effects(fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> pd.
     """A row for each series, target, known input and step ahead."""
     known = {name: columns for name, role, columns in inputs(fitted.schema) if role == "known"}
     lookback, targets = fitted.problem.lookback, fitted.schema.layout.roles.target
-    reach, by_name = fitted.predictor.reach(horizon), np.argsort(targets)
+    reach, by_name = fitted.predictor.steps_ahead(horizon), np.argsort(targets)
     values = np.empty((len(origins.series), len(targets), len(known), horizon))
     size = max(ROWS_AT_ONCE // (lookback + reach), 1)
     for start in range(0, len(values) if known else 0, size):

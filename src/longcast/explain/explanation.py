@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Origins, Panel
-from longcast.data.rows import label, series_label
-from longcast.data.source import Source
+from longcast.data.timeline import label, series_label
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.explain import internals
 from longcast.explain.effects import effects
 from longcast.explain.importance import WINDOWS, importance
 from longcast.explain.samples import RECENT_SHARE, sample_origins
-from longcast.files import PathLike
-from longcast.fitted import Fitted
-from longcast.forecast import Forecast
+from longcast.ingest.source import Source
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast
 from longcast.networks.base import Internals
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from longcast.data import holidays
 from longcast.data.panel import Panel
-from longcast.data.schema import Schema
 from longcast.explain.samples import RECENT_SHARE, sample_origins
-from longcast.fitted import Fitted
-from longcast.predictors.trial import pinball
+from longcast.ingest import holidays
+from longcast.ingest.schema import Schema
+from longcast.model.fitted import Fitted
+from longcast.output.holdout import pinball
 
 WINDOWS, MOST_VALUES, MOST_SETS, ALIKE = 512, 2**23, 8, 0.95
 Columns = dict[str, list[int]]  # by field of the panel
@@ -40,7 +40,7 @@ def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
     if not len(origins.series):
         return table.assign(importance=np.nan, similar_to=None)
 
-    random, reach = np.random.default_rng(0), fitted.predictor.reach(horizon)
+    random, reach = np.random.default_rng(0), fitted.predictor.steps_ahead(horizon)
     windows = history.excerpt(origins, lookback, reach)
     anywhere = sample_origins(history, horizon, count, 1)
     drawn = random.permutation(len(anywhere.series))[: len(origins.series)]

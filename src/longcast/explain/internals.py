@@ -11,7 +11,7 @@ from longcast.data.flags import AGES
 from longcast.data.panel import Origins, Panel
 from longcast.errors import LongcastError
 from longcast.explain.samples import spaced_origins
-from longcast.fitted import Fitted
+from longcast.model.fitted import Fitted
 from longcast.networks.base import Internals
 
 REGIME_DISTANCE = 0.3  # the threshold in the TFT paper

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from longcast.data.rows import show_time
+from longcast.data.timeline import show_time
 from longcast.evaluation.backtest import Backtest
 from longcast.report.page import number, share
 

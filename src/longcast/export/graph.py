@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from longcast.data.panel import Panel
 from longcast.data.windows import Span, Window
 from longcast.errors import LongcastError
-from longcast.fitted import Fitted
+from longcast.model.fitted import Fitted
 from longcast.predictors.neural import NeuralPredictor
 
 MOST_PASSES = 8  # each is a copy of the graph
@@ -34,7 +34,7 @@ def exportable(fitted: Fitted) -> NeuralPredictor:
 def onnx_inputs(fitted: Fitted, panel: Panel) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
     predictor = exportable(fitted)
-    windows = list(predictor.windows(panel, panel.last_origins, predictor.reach(fitted.problem.horizon)))
+    windows = list(predictor.windows(panel, panel.last_origins, predictor.steps_ahead(fitted.problem.horizon)))
     fields = {name: torch.cat([getattr(window, name) for window in windows]).cpu().numpy() for name in INPUTS}
     return {name: array for name, array in fields.items() if array.size}
 
@@ -47,7 +47,7 @@ class Graph(nn.Module):
         self.fitted, self.predictor, problem = fitted, copy.copy(exportable(fitted)), fitted.problem
         self.network = self.predictor.network = copy.deepcopy(self.predictor.network).cpu().requires_grad_(False)
         self.predictor.device, self.predictor.shape = torch.device("cpu"), replace(self.predictor.shape, jump=1)
-        block, ahead = self.predictor.shape.block, self.predictor.reach(problem.horizon)
+        block, ahead = self.predictor.shape.block, self.predictor.steps_ahead(problem.horizon)
         length = -(-problem.lookback // block) * block
         self.shapes = {
             "past": (problem.targets, length),

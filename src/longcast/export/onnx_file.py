@@ -10,10 +10,10 @@ import onnxscript  # noqa: F401 - torch's exporter needs it, and would say so on
 import torch
 from onnx import helper
 
+from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.export.graph import Graph
 from longcast.export.plain import Plain
-from longcast.files import PathLike, check_writable, replacing
-from longcast.fitted import Fitted
+from longcast.model.fitted import Fitted
 
 OPSET = 20
 

@@ -1,1 +1,1 @@
-"""Forecasting live: streams, the watching of their errors, and fine-tuning. Names no network."""
+"""Forecasting live: streams, the watching of their errors, and adapting to drift. Names no network."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from longcast.data.panel import spread_out
 from longcast.errors import LongcastError
-from longcast.fitted import Fitted
+from longcast.model.finetuning import Contest
+from longcast.model.fitted import Fitted
 from longcast.online.drift import Scoreboard
 from longcast.online.history import History
-from longcast.online.tuning import Contest
 
 log = logging.getLogger("longcast")
 LEARNT_MEMORIES, HELD_MEMORIES = 16, 2  # the most to learn from, and to judge on

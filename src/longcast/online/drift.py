@@ -11,8 +11,8 @@ import numpy as np
 
 from longcast.data.problem import Problem
 from longcast.explain.samples import RECENT_SHARE, sample_origins
-from longcast.fitted import Fitted
-from longcast.forecast import Forecast
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast
 from longcast.online.history import History
 from longcast.settings import Settings
 

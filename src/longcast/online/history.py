@@ -9,10 +9,11 @@ import pandas as pd
 from longcast.data.grid import DAY, Grid
 from longcast.data.panel import Panel
 from longcast.data.problem import MAX_HORIZON
-from longcast.data.rows import MAX_EMPTY_STEPS, Timeline, label, show_time
-from longcast.data.schema import Schema
-from longcast.data.source import Source
+from longcast.data.timeline import Timeline, label, show_time
 from longcast.errors import LongcastError
+from longcast.ingest.rows import MAX_EMPTY_STEPS
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Source
 
 MOST_CLOSING_ROWS, LONGEST_SILENCE = 2 * MAX_HORIZON, 3653 * DAY
 

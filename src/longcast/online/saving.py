@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longcast import storage
-from longcast.archive import read_archive, write_archive
-from longcast.data.schema import Schema
-from longcast.files import PathLike
-from longcast.fitted import Fitted
+from longcast.disk.archive import read_archive, write_archive
+from longcast.disk.files import PathLike
+from longcast.ingest.schema import Schema
+from longcast.model import storage
+from longcast.model.fitted import Fitted
 from longcast.online.drift import Issued, Scoreboard, Scores
 from longcast.online.history import History, Track
 

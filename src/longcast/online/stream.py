@@ -9,14 +9,14 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from longcast.data.future import completed, read_future
-from longcast.data.rows import series_label
-from longcast.data.source import Source
+from longcast.data.timeline import series_label
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
-from longcast.files import PathLike
-from longcast.fitted import Fitted, transformed
-from longcast.forecast import Forecast
+from longcast.ingest.future import completed, read_future
+from longcast.ingest.source import Source
+from longcast.model.fitted import Fitted, transformed
+from longcast.model.forecast import Forecast
 from longcast.online import saving
 from longcast.online.adapting import adapted, learnt_steps
 from longcast.online.drift import Drift, Scoreboard
@@ -93,7 +93,7 @@ class Stream:
         if not history.tracks:
             raise LongcastError("There is no series to forecast. Add rows with update.")
         horizon = fitted.problem.horizon if horizon is None else Plan(horizon=horizon).horizon
-        reach, schema = fitted.predictor.reach(horizon), history.schema
+        reach, schema = fitted.predictor.steps_ahead(horizon), history.schema
         panel = history.panel(reach, to_last_row=future is not None)
         panel = completed(schema, panel, read_future(schema, future), horizon, reach)
         schema.warn_of_unseen(panel)
@@ -143,7 +143,7 @@ class Stream:
         return replace(self._fitted, predictor=predictor)
 
     def _use(self, current: Fitted) -> None:
-        self._current, self._fitted = current, replace(current, predictor=current.predictor.remembering())
+        self._current, self._fitted = current, replace(current, predictor=current.predictor.with_cache())
 
     def _merged(self, source: Source, keep: int) -> History:
         if self._fitted.request.log1p:  # refuses a negative target now, which would else spoil every later forecast

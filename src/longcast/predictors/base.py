@@ -13,20 +13,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from longcast.archive import Arrays
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.windows import Shape, Window, Windows
+from longcast.data.windows import Shape, Window, WindowCutter
+from longcast.disk.archive import Arrays
 from longcast.networks.base import Internals
-from longcast.predictors.calibration import calibrate, calibrated
-from longcast.predictors.trial import Trial
+from longcast.output.calibration import calibrate, calibrated
+from longcast.output.holdout import Holdout
 from longcast.settings import ModelConfig
 from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY
 
 Config = TypeVar("Config", bound=ModelConfig)
-TRIAL_WINDOWS, TRIAL_VALUES = 2048, 2**17
+HOLDOUT_WINDOWS, HOLDOUT_VALUES = 2048, 2**17
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Predictor(Generic[Config]):
     @property
     def affordable_windows(self) -> int:
         """How many windows to forecast when the aim is only to measure the model."""
-        return int(np.clip(TRIAL_VALUES // (self.problem.horizon * self.problem.targets), 32, TRIAL_WINDOWS))
+        return int(np.clip(HOLDOUT_VALUES // (self.problem.horizon * self.problem.targets), 32, HOLDOUT_WINDOWS))
 
     @property
     def validated(self) -> "Predictor[Any]":
@@ -75,8 +75,8 @@ class Predictor(Generic[Config]):
         outcome = self.learn(panel, train_ends, training, started)
         if not training.calibrate:
             return outcome
-        trial = Trial.of(panel, train_ends, self.problem, self.affordable_windows)
-        self.factors, findings = calibrate(trial, self.uncalibrated(panel, trial.origins, self.problem.horizon))
+        holdout = Holdout.of(panel, train_ends, self.problem, self.affordable_windows)
+        self.factors, findings = calibrate(holdout, self.uncalibrated(panel, holdout.origins, self.problem.horizon))
         return replace(outcome, findings=outcome.findings + findings)
 
     def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
@@ -86,7 +86,7 @@ class Predictor(Generic[Config]):
         """A copy that has briefly learnt from this panel too; or itself, if it has nothing that could."""
         return self
 
-    def remembering(self) -> Self:
+    def with_cache(self) -> Self:
         """A copy for one caller, which may keep what it worked out for one forecast to speed up the next."""
         return copy(self)
 
@@ -99,7 +99,7 @@ class Predictor(Generic[Config]):
         quantiles = np.empty((len(origins.series), horizon, self.problem.targets, len(self.problem.levels)))
         done = 0
         with torch.inference_mode():
-            for window in self.windows(panel, origins, self.reach(horizon)):
+            for window in self.windows(panel, origins, self.steps_ahead(horizon)):
                 quantiles[done : (done := done + len(window.past))] = self.forecast(window, horizon).cpu().numpy()
         return quantiles
 
@@ -109,12 +109,12 @@ class Predictor(Generic[Config]):
 
     def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
         """The windows at these origins, in chunks that keep memory flat."""
-        windows = Windows(panel, self.problem.lookback, self.shape.block, self.device)
+        windows = WindowCutter(panel, self.problem.lookback, self.shape.block, self.device)
         size = windows.at_once(self.paths(ahead) * self.shape.cost(windows.length, self.problem.targets, ahead))
         for number, start in enumerate(range(0, len(origins.series), size)):
             yield replace(windows.at(origins.take(slice(start, start + size)), ahead, self.shape.jump), number=number)
 
-    def reach(self, horizon: int) -> int:
+    def steps_ahead(self, horizon: int) -> int:
         """How many steps ahead a window must hold."""
         return horizon
 

@@ -12,11 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from longcast.archive import Arrays
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import measure
 from longcast.data.windows import Shape, Window
+from longcast.disk.archive import Arrays
 from longcast.errors import LongcastError, needing
 from longcast.layers.inputs import as_flags
 from longcast.layers.quantiles import normal_quantiles

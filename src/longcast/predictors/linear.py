@@ -16,11 +16,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from longcast.archive import Arrays
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch, normalise
 from longcast.data.windows import Shape, Window
+from longcast.disk.archive import Arrays
 from longcast.layers.history import delayed, filled
 from longcast.layers.inputs import MOST_FLAGS, as_flags
 from longcast.layers.quantiles import normal_quantiles

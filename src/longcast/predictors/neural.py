@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from longcast.archive import Arrays
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
 from longcast.data.windows import Window
+from longcast.disk.archive import Arrays
 from longcast.errors import LongcastError
 from longcast.layers.quantiles import ordered
 from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConfig
@@ -28,7 +28,7 @@ from longcast.training.loop import Trainer, complete
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 
-MOST_WEIGHTS, TRIAL_TOKENS, CACHE_BYTES = 250_000_000, 2**19, 2**28
+MOST_WEIGHTS, HOLDOUT_TOKENS, CACHE_BYTES = 250_000_000, 2**19, 2**28
 _BUILDING = threading.Lock()
 
 
@@ -43,7 +43,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
     @property
     def affordable_windows(self) -> int:
         tokens = self.shape.all_tokens(self.problem.lookback, self.problem.targets)
-        return min(super().affordable_windows, max(TRIAL_TOKENS // max(tokens, 1), 32))
+        return min(super().affordable_windows, max(HOLDOUT_TOKENS // max(tokens, 1), 32))
 
     def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
         self._build(training.seed, training.device)
@@ -66,7 +66,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         Trainer(twin.network, sampler, training, None).run(time.perf_counter())
         return twin
 
-    def remembering(self) -> Self:
+    def with_cache(self) -> Self:
         twin = copy(self)
         twin.caches = {}
         return twin

@@ -28,7 +28,7 @@ class RollingPredictor(Predictor[Config], ABC):
         """The same, and what a later pass can reuse."""
         return self.one_pass(window), None
 
-    def reach(self, horizon: int) -> int:
+    def steps_ahead(self, horizon: int) -> int:
         return -(-horizon // self.shape.horizon) * self.shape.horizon
 
     def paths(self, ahead: int) -> int:

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longcast.archive import Arrays
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.windows import Shape, Window
+from longcast.disk.archive import Arrays
 from longcast.layers.history import filled
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import Outcome, Predictor

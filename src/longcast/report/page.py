@@ -11,8 +11,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.errors import LongcastError
-from longcast.files import PathLike, check_writable, replacing
 from longcast.report import charts
 from longcast.report.pictures import Picture
 

@@ -11,8 +11,8 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.errors import LongcastError
-from longcast.files import PathLike, check_writable, replacing
 from longcast.report.charts import (
     Chart,
     Heads,

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from longcast.archive import Arrays
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Lookback, Problem
+from longcast.disk.archive import Arrays
+from longcast.output.calibration import calibrate
+from longcast.output.holdout import Holdout
 from longcast.predictors.base import Outcome, Predictor
-from longcast.predictors.calibration import calibrate
 from longcast.predictors.chronos import Chronos2
 from longcast.predictors.neural import NeuralPredictor
 from longcast.predictors.registry import PREDICTORS, SPECIALISTS, Registry
-from longcast.predictors.trial import Trial
 from longcast.selection.blend import Blend
 from longcast.selection.budget import Budget
 from longcast.selection.candidates import Candidate, candidates
@@ -84,13 +84,13 @@ class AutoPredictor(Predictor[Auto]):
         offered = self._candidates(panel, budget)
         self.newest = None
         self.members = [_predictor(c.config, self.problem.reaching(c.config)) for c in offered]
-        trial = Trial.of(panel, train_ends, self.problem, min(self.affordable_windows, budget.windows))
-        outcomes, forecasts = self._try(offered, panel, train_ends, trial, budget)
+        holdout = Holdout.of(panel, train_ends, self.problem, min(self.affordable_windows, budget.windows))
+        outcomes, forecasts = self._try(offered, panel, train_ends, holdout, budget)
 
-        kept, self.blend = Blend.pruned(trial, forecasts, [candidate.trust for candidate in offered], self.problem)
+        kept, self.blend = Blend.pruned(holdout, forecasts, [candidate.trust for candidate in offered], self.problem)
         self.members, outcomes = [self.members[index] for index in kept], [outcomes[index] for index in kept]
         blended = self.blend(forecasts[kept])
-        self.factors, findings = calibrate(trial, blended) if training.calibrate else (None, [])
+        self.factors, findings = calibrate(holdout, blended) if training.calibrate else (None, [])
 
         # Members come heaviest first, so this is the best of the networks.
         trained = next((index for index, outcome in enumerate(outcomes) if len(outcome.history)), None)
@@ -99,9 +99,9 @@ class AutoPredictor(Predictor[Auto]):
             self.newest = _trained_on_all(self.members[trained], outcome, panel, budget.share(1))
         self.usual = usual_values(panel)
         self._record()
-        errors = [trial.absolute_error(forecast) for forecast in (*forecasts, blended)]
+        errors = [holdout.absolute_error(forecast) for forecast in (*forecasts, blended)]
         shares = dict(zip(kept, self.blend.shares, strict=True))
-        choice = reasons(offered, shares, errors, len(trial.actual), self.problem, caught_up=bool(self.newest))
+        choice = reasons(offered, shares, errors, len(holdout.actual), self.problem, caught_up=bool(self.newest))
         # Stopping early and blending are the remedies for the other findings, and both have been applied.
         findings += [finding for finding in outcome.findings if finding.kind == "divergence"]
         inner = [f"Among our own: {own.choice}" for own in outcomes if own.choice]
@@ -124,8 +124,8 @@ class AutoPredictor(Predictor[Auto]):
                 forecasts[blind, special] = forecasts[reads.index(True), special]
         return self.blend(forecasts)
 
-    def reach(self, horizon: int) -> int:
-        return max(member.reach(horizon) for member in self.members)
+    def steps_ahead(self, horizon: int) -> int:
+        return max(member.steps_ahead(horizon) for member in self.members)
 
     def learnt(self) -> Arrays:
         arrays = {f"{index}/{k}": array for index, part in enumerate(self._parts) for k, array in part.state().items()}
@@ -145,12 +145,12 @@ class AutoPredictor(Predictor[Auto]):
     def _candidates(self, panel: Panel, budget: Budget) -> list[Candidate]:
         if not (weights := self.config.pretrained):
             return candidates(panel, self.problem, hurried=budget.hurried)
-        # Chronos-2 is too slow for a long trial, so our own models are blended on one first, and then meet it as one.
+        # Chronos-2 is too slow for a long holdout, so our own models are blended on one first, and then meet it as one.
         chronos = Chronos2() if weights is True else Chronos2(weights=weights)
         return [Candidate("chronos-2", chronos, 0), Candidate("our own models", Auto(), 0)]
 
     def _try(
-        self, offered: list[Candidate], panel: Panel, train_ends: np.ndarray, trial: Trial, budget: Budget
+        self, offered: list[Candidate], panel: Panel, train_ends: np.ndarray, holdout: Holdout, budget: Budget
     ) -> tuple[list[Outcome], np.ndarray]:
         """Fit each member, and forecast the held-out data with it."""
         outcomes, forecasts = [], []
@@ -162,7 +162,7 @@ class AutoPredictor(Predictor[Auto]):
             if not isinstance(member, AutoPredictor):  # the blend is calibrated as a whole
                 training = training.replace(calibrate=False)
             outcomes.append(member.fit(panel, train_ends, training, time.perf_counter()))
-            forecasts.append(member.validated.predict(panel, trial.origins, self.problem.horizon))
+            forecasts.append(member.validated.predict(panel, holdout.origins, self.problem.horizon))
         return outcomes, np.stack(forecasts)
 
     def _catches_up(self, panel: Panel, train_ends: np.ndarray, budget: Budget) -> bool:

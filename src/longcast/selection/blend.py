@@ -17,12 +17,12 @@ from torch import Tensor
 
 from longcast.data.problem import Problem
 from longcast.layers.quantiles import normal_quantiles
-from longcast.predictors.trial import Trial
+from longcast.output.holdout import Holdout
 
 LOGIT, DRIFT, STRETCH, DISAGREEMENT = range(4)
 ROUNDS, RATE, CAUTION, MOST_EVIDENCE = 40, 0.1, 0.3, 200
 LEAST_SHARE = 0.04
-MOST_VALUES = 2**16  # of the trial, to learn a dozen numbers from
+MOST_VALUES = 2**16  # of the holdout, to learn a dozen numbers from
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,22 @@ class Blend:
     problem: Problem
 
     @classmethod
-    def of(cls, trial: Trial, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
+    def of(cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
         """`trust` is each member's log odds before any evidence. The less there is of that, the more it stands."""
         start = torch.zeros(4, len(trust), dtype=torch.float64)
         start[LOGIT] = torch.tensor(trust)
-        errors = np.array([trial.absolute_error(forecast) for forecast in forecasts])
+        errors = np.array([holdout.absolute_error(forecast) for forecast in forecasts])
         if len(trust) == 1 or not errors.any():
             return cls(start, problem)
         # Series that share their dates share their luck.
-        evidence = min(trial.horizons / math.sqrt(len(np.unique(trial.origins.series))), MOST_EVIDENCE)
+        evidence = min(holdout.horizons / math.sqrt(len(np.unique(holdout.origins.series))), MOST_EVIDENCE)
         # A slope of 10 gives the best weights for two forecasts whose errors have a correlation of 0.8.
         start[LOGIT] -= (2 + 8 * evidence / (evidence + 10)) * torch.from_numpy(errors / errors.max() + 1e-9).log()
 
-        windows = len(trial.actual)
-        some = np.linspace(0, windows, min(windows, MOST_VALUES // trial.actual[0].size + 32), False, dtype=int)
-        forecasts, trial = forecasts[:, some], trial.take(some)
-        actual, weight, floor = map(torch.from_numpy, (np.nan_to_num(trial.actual), trial.weight, trial.floor))
+        windows = len(holdout.actual)
+        some = np.linspace(0, windows, min(windows, MOST_VALUES // holdout.actual[0].size + 32), False, dtype=int)
+        forecasts, holdout = forecasts[:, some], holdout.take(some)
+        actual, weight, floor = map(torch.from_numpy, (np.nan_to_num(holdout.actual), holdout.weight, holdout.floor))
         parts, levels = _parts(forecasts, problem), torch.tensor(problem.levels)
         blend, mean, square = cls(start.clone().requires_grad_(), problem), torch.zeros(()), torch.zeros(())
         for done in range(1, ROUNDS + 1):
@@ -61,12 +61,12 @@ class Blend:
 
     @classmethod
     def pruned(
-        cls, trial: Trial, forecasts: np.ndarray, trust: Sequence[float], problem: Problem
+        cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem
     ) -> tuple[list[int], Self]:
         """The members that earn the time their forecasts take, heaviest first, and the blend of those."""
-        shares = cls.of(trial, forecasts, trust, problem).shares
+        shares = cls.of(holdout, forecasts, trust, problem).shares
         kept = [index for index, share in enumerate(shares) if share >= LEAST_SHARE]
-        blend = cls.of(trial, forecasts[kept], [trust[index] for index in kept], problem)
+        blend = cls.of(holdout, forecasts[kept], [trust[index] for index in kept], problem)
         order = np.argsort(np.negative(blend.shares), kind="stable").tolist()
         return [kept[index] for index in order], cls(blend.parameters[:, order].contiguous(), problem)
 

@@ -20,7 +20,7 @@ from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import longcast
-from longcast.data.rows import joined
+from longcast.data.timeline import joined
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.forecaster import Forecaster
 from longcast.online.stream import Stream

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from longcast.data.encoding import Category, Encoder
 from longcast.data.problem import Horizon
-from longcast.fitted import Fitted
+from longcast.ingest.encoding import Category, Encoder
+from longcast.model.fitted import Fitted
 from longcast.tables import records
 
 MOST_CELLS, EXAMPLE_ROWS = 20_000_000, 8

@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, listing, suggestion
-from longcast.files import PathLike
 from longcast.tables.pandas_frames import from_arrow, with_plain_columns, without_missing_codes
 from longcast.tables.reader import read
 from longcast.tables.reading import Reading

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longcast import scratch
+from longcast.disk import scratch
 from longcast.tables.conventions import names_a_time
 
 

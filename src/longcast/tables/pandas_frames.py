@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longcast import scratch
+from longcast.disk import scratch
 from longcast.errors import LongcastError, listing
 from longcast.tables.conventions import names_a_time
 from longcast.tables.limits import check_shape

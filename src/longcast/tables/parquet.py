@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longcast import scratch
+from longcast.disk import scratch
 from longcast.errors import LongcastError
 from longcast.tables import limits
 from longcast.tables.cells import as_cells

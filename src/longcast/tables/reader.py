@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, suggestion
-from longcast.files import PathLike
 from longcast.tables.axis import settle_times
 from longcast.tables.cells import as_cells
 from longcast.tables.columns import decimal_mark, typed_frame

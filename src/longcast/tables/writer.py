@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.errors import LongcastError
-from longcast.files import PathLike, check_writable, replacing
 from longcast.tables.cells import FORMULA, spell
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384

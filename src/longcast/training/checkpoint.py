@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 
-from longcast.archive import digest, read_archive, write_archive
+from longcast.disk.archive import digest, read_archive, write_archive
+from longcast.disk.files import check_writable
 from longcast.errors import LongcastError
-from longcast.files import check_writable
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
 from longcast.training.state import State

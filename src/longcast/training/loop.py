@@ -19,7 +19,7 @@ from longcast.training.settings import Training
 from longcast.training.state import HISTORY
 from longcast.training.step import Stepper
 from longcast.training.team import TEAM
-from longcast.training.validation import Validation
+from longcast.training.validation import Validator
 
 CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
 USUAL, PATIENCE = {"loss": "quantile", "learning_rate": 1e-3, "weight_decay": 0.3}, 6
@@ -53,7 +53,7 @@ class Trainer:
         between_checks = self.steps * stepper.share // CHECKS
         fewest = min(256, 32 * STEP_TOKENS // sampler.shape.all_tokens(sampler.windows.length, sampler.variables))
         most = max(between_checks // (1 if sampler.tokens > 1 else 3), fewest)
-        self.validation = Validation(sampler, most, str(training.loss))
+        self.validator = Validator(sampler, most, str(training.loss))
         self.movement = math.nan  # of the best weights' forecasts
         self.every = int(np.clip(self.steps // CHECKS, 10, MOST_STEPS_BETWEEN_CHECKS))
 
@@ -94,7 +94,7 @@ class Trainer:
         if not (finite := np.isfinite(loss) & np.isfinite(norm)).all():
             step = len(state.history) + int(finite.argmin()) + 1
             raise LongcastError(diverged(self.rate, f"the loss stopped being a number at step {step}"))
-        validation, movement = self.validation.score(state.average)
+        validation, movement = self.validator.score(state.average)
         if validation == math.inf:
             raise LongcastError(diverged(self.rate, "the validation loss stopped being a number"))
         if not validation >= np.nanmin(state.history[:, 1], initial=np.inf):  # with no validation, the latest

@@ -11,12 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longcast.data.encoding import UNKNOWN
-from longcast.data.panel import Panel, spread_out
+from longcast.data.panel import INPUT_ROLES, UNKNOWN, Panel, spread_out
 from longcast.data.problem import Problem
-from longcast.data.roles import INPUT_ROLES
 from longcast.data.scaling import Batch, Scale, normalise
-from longcast.data.windows import Shape, Window, Windows, look_up
+from longcast.data.windows import Shape, Window, WindowCutter, look_up
 
 LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all
 LEADS_PER_WINDOW = 2048
@@ -52,7 +50,7 @@ class Sampler:
         self, panel: Panel, train_ends: np.ndarray, problem: Problem, shape: Shape, device: torch.device
     ) -> None:
         self.problem, self.shape, self.horizon = problem, shape, shape.horizon
-        self.windows = windows = Windows(panel, problem.lookback, shape.block, device)
+        self.windows = windows = WindowCutter(panel, problem.lookback, shape.block, device)
         self.patch = shape.patch or windows.length
         self.tokens = windows.length // self.patch
         self.variables = problem.targets if shape.joint else 1

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from longcast.errors import LongcastError
 from longcast.networks.base import Network
-from longcast.training.aids import Aids
+from longcast.training.augmentation import Augmentation
+from longcast.training.cuda_graph import CudaGraphStep
 from longcast.training.devices import pick_device, reusing_memory, use_bf16
 from longcast.training.memory import windows_a_pass
 from longcast.training.progress import log
-from longcast.training.replay import Replay
 from longcast.training.sampling import Examples, Picks, Sampler
 from longcast.training.settings import Training
 from longcast.training.state import State
@@ -59,7 +59,7 @@ class Stepper:
         self.pass_size = min(most, -(-training.batch_size // self.workers))
         if most * self.workers < training.batch_size:
             log.info("To fit in memory, each step runs in passes of %d windows.", most)
-        self.replay: Replay | None = None
+        self.graph_step: CudaGraphStep | None = None
         self.earlier: torch.cuda.Event | None = None
 
     @contextmanager
@@ -70,13 +70,13 @@ class Stepper:
             team.check(self.device)
             network, trained = deepcopy(state.average).cpu(), [weight.requires_grad for weight in state.weights]
             training = self.training.replace(device=self.device.type)
-            team.told((network, trained, training, self.pass_size, state.arrays()))
-            team.told((sampler.train_ends.cpu().numpy(), sampler.problem, sampler.shape))
+            team.broadcast((network, trained, training, self.pass_size, state.arrays()))
+            team.broadcast((sampler.train_ends.cpu().numpy(), sampler.problem, sampler.shape))
             team.shared(sampler.windows.panel)
-        if self.device.type == "cuda" and sampler.windows.resident and not Aids.vary(self.training):
-            self.replay = Replay(state.generator, PLAIN_TEAM_STEPS if team else PLAIN_STEPS)
+        if self.device.type == "cuda" and sampler.windows.resident and not Augmentation.vary(self.training):
+            self.graph_step = CudaGraphStep(state.generator, PLAIN_TEAM_STEPS if team else PLAIN_STEPS)
         if team:
-            with self.replay.aside() if self.replay else nullcontext():
+            with self.graph_step.aside() if self.graph_step else nullcontext():
                 self.loss = self._parallel(team)
         try:
             with reusing_memory(), torch.cuda.device(self.device if self.device.type == "cuda" else -1):
@@ -87,33 +87,33 @@ class Stepper:
         else:
             self._dismiss()
         finally:
-            self.replay, self.loss = None, plain_loss  # NCCL cannot shut down while a graph holds on to it
+            self.graph_step, self.loss = None, plain_loss  # NCCL cannot shut down while a graph holds on to it
 
     @classmethod
     def assist(cls, team: Team) -> None:
         """Take the steps of each fit that the leader starts, until it has no more."""
-        while job := team.told():
+        while job := team.broadcast():
             network, trained, training, pass_size, arrays = job
             for weight, wanted in zip(network.parameters(), trained, strict=True):
                 weight.requires_grad_(wanted)
-            train_ends, problem, shape = team.told()
+            train_ends, problem, shape = team.broadcast()
             sampler = Sampler(team.shared(), train_ends, problem, shape, pick_device(training.device))
             stepper = cls(network, sampler, training, team)
             stepper.pass_size = pass_size
             stepper.state.restore(arrays)
             with stepper.running():
-                while (call := team.called())[0]:
+                while (call := team.next_step())[0]:
                     stepper.take(*call)
 
     def take(self, step: int, done: float) -> tuple[Tensor, float]:
         """The loss and the gradient's norm, as a tensor so that a GPU is not made to wait; and the rate."""
-        aids = Aids(self.sampler, self.training, step, done)
+        augmentation = Augmentation(self.sampler, self.training, step, done)
         if self.team and not self.rank:
-            self.team.called(step, done)
+            self.team.next_step(step, done)
         rate = self.rate * schedule(done - 0.5 / self.steps, self.training.warmup)
         follow = min(1, max(1 / (0.15 * step), 0.002))
-        update = partial(self._update, aids)
-        measures = self.replay(update, rate, follow) if self.replay else update(rate, follow)
+        update = partial(self._update, augmentation)
+        measures = self.graph_step(update, rate, follow) if self.graph_step else update(rate, follow)
         if self.device.type == "cuda":  # at most one step ahead of the GPU, or the clock would mean nothing
             earlier, self.earlier = self.earlier, torch.cuda.current_stream().record_event()
             if earlier:
@@ -122,15 +122,15 @@ class Stepper:
 
     def _dismiss(self) -> None:
         if self.team and not self.rank:
-            self.team.called(0)
+            self.team.next_step(0)
 
-    def _update(self, aids: Aids, rate: float | Tensor, follow: float | Tensor) -> Tensor:
+    def _update(self, augmentation: Augmentation, rate: float | Tensor, follow: float | Tensor) -> Tensor:
         state, first = self.state, self.rank * self.share
-        picks, leads = aids.sampler.draw(self.workers * self.share, state.generator)
+        picks, leads = augmentation.sampler.draw(self.workers * self.share, state.generator)
         parts = Picks(*(field[first : first + self.share] for field in picks)).split(self.pass_size)
         sums = torch.zeros(2, device=self.device)
         for part in parts:
-            examples = aids.examples(part, leads, state)
+            examples = augmentation.examples(part, leads, state)
             with nullcontext() if part is parts[-1] else getattr(self.loss, "no_sync", nullcontext)():
                 loss = self.loss(examples, leads)
                 loss.backward()

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from longcast import scratch
 from longcast.data.panel import Panel
+from longcast.disk import scratch
 from longcast.errors import LongcastError
 
 PATIENCE = timedelta(days=7)  # the leader may read or forecast for long; if it dies, the connection says so at once
@@ -45,12 +45,12 @@ class Team:
             return self._nccl
         return self.orders
 
-    def told(self, message: Any = None) -> Any:
+    def broadcast(self, message: Any = None) -> Any:
         """The leader's message, for everyone."""
         dist.broadcast_object_list(box := [message], group=self.orders, group_src=0)
         return box[0]
 
-    def called(self, step: int = 0, done: float = 0) -> tuple[int, float]:
+    def next_step(self, step: int = 0, done: float = 0) -> tuple[int, float]:
         """The leader's next step, and how far into the fit that is. Step 0 ends the fit."""
         dist.broadcast(call := torch.tensor([step, done], dtype=torch.float64), group=self.orders, group_src=0)
         return int(call[0]), float(call[1])
@@ -59,7 +59,7 @@ class Team:
         """The leader's panel. It travels in blocks, so it need not fit in memory."""
         arrays = {name: x for name in SHARED_FIELDS if (x := getattr(panel, name, None)) is not None}
         hollow = panel and replace(panel, **{name: x[:0] for name, x in arrays.items()})
-        hollow, lengths = self.told((hollow, {name: len(x) for name, x in arrays.items()}))
+        hollow, lengths = self.broadcast((hollow, {name: len(x) for name, x in arrays.items()}))
         for name, length in lengths.items():
             like = getattr(hollow, name)
             array = arrays[name] if panel else scratch.empty((length, *like.shape[1:]), like.dtype)

@@ -21,7 +21,7 @@ def summed_loss(raw: Tensor, examples: Examples, levels: tuple[float, ...], kind
     return (step_loss(raw, examples.actual, examples.unit, levels, kind) * examples.weight).sum()
 
 
-class Validation:
+class Validator:
     def __init__(self, sampler: Sampler, most_windows: int, loss: str) -> None:
         self.sampler, self.picks, self.loss = sampler, sampler.validation(most_windows), loss
         self.levels = sampler.problem.levels

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
 
-from longcast.data.frequency import months_in, parse_freq, stated_grid
-from longcast.data.roles import Roles, is_number
-from longcast.data.rows import number_series, place
 from longcast.errors import LongcastError
+from longcast.ingest.frequency import months_in, parse_freq, stated_grid
+from longcast.ingest.roles import Roles, is_number
+from longcast.ingest.rows import number_series, place
 from longcast.tables import Reading, find_column, parse_numbers
 
 Aggregate = Literal["sum", "mean", "median", "min", "max", "first", "last"]

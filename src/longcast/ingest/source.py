@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator
 
-from longcast import scratch
-from longcast.data.aggregate import Aggregate, aggregated
-from longcast.data.frequency import infer_grid, irregular_grid, stated_grid
 from longcast.data.grid import Grid
-from longcast.data.holidays import check_country
-from longcast.data.irregular import place_irregular
-from longcast.data.roles import Roles
-from longcast.data.rows import number_series, place
+from longcast.disk import scratch
 from longcast.errors import LongcastError
+from longcast.ingest.aggregate import Aggregate, aggregated
+from longcast.ingest.frequency import infer_grid, irregular_grid, stated_grid
+from longcast.ingest.holidays import check_country
+from longcast.ingest.irregular import place_irregular
+from longcast.ingest.roles import Roles
+from longcast.ingest.rows import number_series, place
 from longcast.settings import Settings
 from longcast.tables import Reading, Table, as_frame, find_column, parse_numbers, parse_times
 

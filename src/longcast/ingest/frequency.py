@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries import offsets
 
-from longcast import scratch
 from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid, distinct
+from longcast.disk import scratch
 from longcast.errors import LongcastError
 
 # Spellings that pandas has dropped and people still type.

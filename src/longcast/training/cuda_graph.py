@@ -39,7 +39,7 @@ class Constants(TorchFunctionMode):
         return self.made[key]
 
 
-class Replay:
+class CudaGraphStep:
     """Runs the first few calls plainly, captures the next, and from then on replays that with new numbers."""
 
     def __init__(self, generator: torch.Generator, plain_calls: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.grid import DAY
-from longcast.data.rows import Timeline
+from longcast.data.timeline import Timeline
 from longcast.errors import LongcastError
 
 Validation = int | str | datetime | date | None

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from longcast import scratch, tables
+from longcast import tables
 from longcast.data.panel import Origins, Panel
+from longcast.disk import scratch
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
-from longcast.files import PathLike
 
 if TYPE_CHECKING:
     import polars

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from longcast.data.roles import is_number
+from longcast.ingest.roles import is_number
 
 TARGET_WORDS = "target|y|sales|sold|demand|load|close|volume|quantity|qty|cnt|count|rentals|value|销量|销售额|收盘|负荷"
 KNOWN_WORDS = "forecast|holiday|promo|promotion|discount|event|workingday|weekday|planned|节假日|促销"

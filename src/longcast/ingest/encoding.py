@@ -5,15 +5,13 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from longcast import scratch
-from longcast.data.roles import is_number
-from longcast.data.rows import label
-from longcast.data.source import Source
+from longcast.data.panel import COMMONEST
+from longcast.data.timeline import label
+from longcast.disk import scratch
 from longcast.errors import LongcastError
+from longcast.ingest.roles import is_number
+from longcast.ingest.source import Source
 from longcast.settings import Settings
-
-UNKNOWN = 0  # the code of a category that training never saw
-COMMONEST = 1
 
 
 class Number(Settings):

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from longcast.data.bounds import LowerBound
+from longcast.data.panel import INPUT_ROLES
 from longcast.data.problem import Centre, Horizon, Lookback
-from longcast.data.roles import INPUT_ROLES
-from longcast.data.source import Layout
 from longcast.errors import LongcastError, listing
+from longcast.ingest.source import Layout
+from longcast.output.bounds import LowerBound
 from longcast.settings import ModelConfig, Settings
 from longcast.training.settings import Training
 

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from longcast.predictors.trial import Trial
+from longcast.output.holdout import Holdout
 from longcast.training.diagnosis import Finding
 
 HORIZONS_PER_GROUP = 30  # of held-out data, for each group of steps that gets a factor of its own
@@ -18,18 +18,20 @@ PINNED = 0.05  # a quantile this near its median, against the rest of its foreca
 NARROWEST, WIDEST = 0.1, 100.0
 
 
-def calibrate(trial: Trial, forecast: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+def calibrate(holdout: Holdout, forecast: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
     """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level."""
-    median, tails = trial.levels.index(0.5), np.round([min(level, 1 - level) for level in trial.levels], 6)
-    factors, errors = np.ones(forecast.shape[1:]), int(np.count_nonzero(~np.isnan(trial.actual)))
+    median, tails = holdout.levels.index(0.5), np.round([min(level, 1 - level) for level in holdout.levels], 6)
+    factors, errors = np.ones(forecast.shape[1:]), int(np.count_nonzero(~np.isnan(holdout.actual)))
     findings: list[Finding] = []
-    centre, inner = np.maximum(forecast[..., median, None], trial.floor[:, None]), np.ones(forecast.shape[1:3])
+    centre, inner = np.maximum(forecast[..., median, None], holdout.floor[:, None]), np.ones(forecast.shape[1:3])
     for tail in np.unique(tails[tails < 0.5])[::-1] if errors else ():
         ends = forecast[..., tails == tail]
         if errors >= (needed := math.ceil(1 / (tail * ends.shape[-1]) - 1 - 1e-9)):
             room = ends - centre
-            free = (np.abs(room) > PINNED * np.abs(room).mean((1, 3), keepdims=True)) & (ends > trial.floor[:, None])
-            inner = _factors((trial.actual[..., None] - centre) / np.where(free, room, np.nan), tail, trial.horizons)
+            free = (np.abs(room) > PINNED * np.abs(room).mean((1, 3), keepdims=True)) & (ends > holdout.floor[:, None])
+            inner = _factors(
+                (holdout.actual[..., None] - centre) / np.where(free, room, np.nan), tail, holdout.horizons
+            )
         elif not findings:
             findings.append(_too_few(errors, needed, tail))
         factors[..., tails == tail] = inner[..., None]

@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from longcast.settings import Settings
 
 
-class Search(Settings):
+class Limits(Settings):
     trials: PositiveInt
     time_limit: PositiveFloat | None
     folds: PositiveInt

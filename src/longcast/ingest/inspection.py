@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longcast.data.aggregate import Aggregate
-from longcast.data.guesses import (
+from longcast.data.seasons import find_seasons
+from longcast.data.timeline import show_time
+from longcast.errors import LongcastError, listing
+from longcast.ingest.aggregate import Aggregate
+from longcast.ingest.guesses import (
     KNOWN_WORDS,
     guess_aggregation,
     guess_ids,
@@ -19,12 +22,10 @@ from longcast.data.guesses import (
     named_like,
     suspicious_code,
 )
-from longcast.data.roles import Roles, is_number
-from longcast.data.rows import number_series, show_time
-from longcast.data.schema import Schema
-from longcast.data.seasons import find_seasons
-from longcast.data.source import Layout, Source
-from longcast.errors import LongcastError, listing
+from longcast.ingest.roles import Roles, is_number
+from longcast.ingest.rows import number_series
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Layout, Source
 from longcast.tables import Reading, Table, as_frame, find_column, time_columns
 
 

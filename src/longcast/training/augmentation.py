@@ -20,7 +20,7 @@ FIRST_SHARE, GROWN_BY = 1 / 8, 0.5  # a growing lookback starts at this share, a
 MOST_ROLLS = 4
 
 
-class Aids:
+class Augmentation:
     def __init__(self, sampler: Sampler, training: Training, step: int, done: float) -> None:
         """For one step of a fit, of which the share `done` has run."""
         for aid in ("random_lookback", "growing_lookback"):

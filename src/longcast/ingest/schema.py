@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from longcast import scratch
-from longcast.data import holidays
 from longcast.data.calendar import MONTH_EDGES, Cycle, has_month_edges, learnable_cycles, month_edges, phases
-from longcast.data.encoding import UNKNOWN, Category, Encoder, learn_encoder
-from longcast.data.panel import Panel, in_blocks
-from longcast.data.roles import INPUT_ROLES
-from longcast.data.source import IRREGULAR, Layout, Source
+from longcast.data.panel import INPUT_ROLES, UNKNOWN, Panel, in_blocks
+from longcast.disk import scratch
 from longcast.errors import LongcastError, LongcastWarning, listing
+from longcast.ingest import holidays
+from longcast.ingest.encoding import Category, Encoder, learn_encoder
+from longcast.ingest.source import IRREGULAR, Layout, Source
 from longcast.settings import Settings
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from longcast.archive import Arrays, read_archive, write_archive
 from longcast.data.problem import Problem
-from longcast.data.schema import Schema
+from longcast.disk.archive import Arrays, read_archive, write_archive
+from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
-from longcast.files import PathLike
-from longcast.fitted import Fitted
+from longcast.ingest.schema import Schema
+from longcast.model.fitted import Fitted
+from longcast.model.request import Request
 from longcast.predictors.base import Outcome
-from longcast.request import Request
 from longcast.selection.models import make_predictor, model_config
 from longcast.training.devices import pick_device
 from longcast.training.diagnosis import Finding

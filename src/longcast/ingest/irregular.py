@@ -8,7 +8,8 @@ import pandas as pd
 
 from longcast.data.grid import Grid
 from longcast.data.panel import spread_out
-from longcast.data.rows import Rows, Timeline, refuse_repeated
+from longcast.data.timeline import Timeline
+from longcast.ingest.rows import Rows, refuse_repeated
 
 
 @dataclass(frozen=True)

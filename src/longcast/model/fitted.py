@@ -10,19 +10,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from longcast import scratch
-from longcast.data.bounds import floors, never_negative
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.rows import Timeline
-from longcast.data.schema import Schema
-from longcast.data.source import Source
-from longcast.data.split import split_targets
+from longcast.data.timeline import Timeline
+from longcast.disk import scratch
 from longcast.errors import LongcastError
-from longcast.forecast import Forecast
+from longcast.ingest.problem import problem_of
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Source
+from longcast.ingest.split import split_targets
+from longcast.model.forecast import Forecast
+from longcast.model.request import Request
 from longcast.networks.base import Internals
+from longcast.output.bounds import floors, never_negative
 from longcast.predictors.base import Outcome, Predictor
-from longcast.request import Request
 from longcast.selection.models import make_predictor
 from longcast.settings import ModelConfig
 from longcast.training.progress import announce
@@ -63,7 +64,7 @@ class Fitted:
         schema = Schema.learn(source, split)
         panel = transformed(schema.panel(source, starts, ends, weighted=True), request)
         lengths = np.maximum(split - starts, 0)
-        problem = Problem.of(
+        problem = problem_of(
             schema,
             panel,
             lengths,

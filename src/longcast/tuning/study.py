@@ -16,7 +16,7 @@ import pandas as pd
 from optuna.trial import TrialState
 
 from longcast.errors import LongcastError
-from longcast.selection.spaces import Space
+from longcast.tuning.spaces import Space
 
 log = logging.getLogger("longcast")
 FREE_SETTINGS = 2

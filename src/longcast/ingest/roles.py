@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import BeforeValidator, model_validator
 
+from longcast.data.panel import INPUT_ROLES
+from longcast.disk.scratch import BLOCK
 from longcast.errors import LongcastError, listing
-from longcast.scratch import BLOCK
 from longcast.settings import Settings
 from longcast.tables import find_column, time_columns
 
-INPUT_ROLES = ("known", "observed", "static")
 RESULT_COLUMNS = ("cutoff", "target", "forecast", "actual")
 
 

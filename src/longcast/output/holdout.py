@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from longcast.data.bounds import never_negative
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
+from longcast.output.bounds import never_negative
 
 
 def pinball(actual: np.ndarray, values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
@@ -21,7 +21,7 @@ def pinball(actual: np.ndarray, values: np.ndarray, levels: Sequence[float]) -> 
 
 
 @dataclass(frozen=True)
-class Trial:
+class Holdout:
     origins: Origins
     levels: tuple[float, ...]
     actual: np.ndarray  # [O, H, N] NaN where there is no label, or its weight is zero

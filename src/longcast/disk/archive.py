@@ -9,8 +9,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from longcast.disk.files import PathLike, replacing
 from longcast.errors import LongcastError
-from longcast.files import PathLike, replacing
 
 VERSION = 1
 Arrays = dict[str, np.ndarray]

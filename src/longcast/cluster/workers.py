@@ -40,9 +40,9 @@ def _lead(team: Team, work: Callable[[], Result]) -> Result:
     try:
         result = work()
     except (LongcastError, SystemExit):
-        team.told(None)
+        team.broadcast(None)
         raise
     finally:
         TEAM.reset(token)
-    team.told(None)
+    team.broadcast(None)
     return result

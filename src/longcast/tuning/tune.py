@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from longcast.archive import digest
+from longcast.disk.archive import digest
+from longcast.disk.files import check_writable, replacing
 from longcast.engine import Engine
 from longcast.errors import LongcastError
 from longcast.evaluation.folds import Plan
-from longcast.files import check_writable, replacing
-from longcast.fitted import Fitted
-from longcast.request import Request
-from longcast.selection.search import Search
-from longcast.selection.spaces import space
-from longcast.selection.study import Changes, Study, described
+from longcast.model.fitted import Fitted
+from longcast.model.request import Request
 from longcast.settings import ModelConfig
 from longcast.training.loop import PATIENCE, usual_steps
+from longcast.tuning.limits import Limits
+from longcast.tuning.spaces import space
+from longcast.tuning.study import Changes, Study, described
 
 log = logging.getLogger("longcast")
 FOLD_SHARE, MOST_WINDOWS, MOST_FORECASTS = 0.05, 60, 20_000
@@ -31,39 +31,39 @@ FEWEST_FITS = 12  # that a time limit must have room for
 UNFITTED = {"checkpoint", "device", "progress"}  # settings that belong to a run, and not to its result
 
 
-def tuned(engine: Engine, model: ModelConfig, request: Request, search: Search) -> tuple[Fitted, pd.DataFrame]:
-    deadline = time.perf_counter() + (search.time_limit or math.inf)
-    for path in filter(None, [search.study, search.out]):
+def tuned(engine: Engine, model: ModelConfig, request: Request, limits: Limits) -> tuple[Fitted, pd.DataFrame]:
+    deadline = time.perf_counter() + (limits.time_limit or math.inf)
+    for path in filter(None, [limits.study, limits.out]):
         check_writable(path)
     stated = _stated(model, request)
-    validation = Validation(engine, model, request, search)
-    with Study.opened(search.study, validation.subject(), request.training.seed) as study:
-        defaults = study.remembered("defaults", validation.of_defaults)
+    folds = Folds(engine, model, request, limits)
+    with Study.opened(limits.study, folds.subject(), request.training.seed) as study:
+        defaults = study.remembered("defaults", folds.of_defaults)
         ladders = {name: ladder for name, ladder in defaults["space"].items() if name not in stated}
 
         def score(changes: Changes, fold: int) -> float:
             try:
-                return (validation.loss(changes, fold)[0] + 1e-300) / (defaults["losses"][fold] + 1e-300)
+                return (folds.loss(changes, fold)[0] + 1e-300) / (defaults["losses"][fold] + 1e-300)
             except LongcastError:  # it diverged, or is too large
                 return math.inf
 
-        study.run(ladders, score, len(validation.folds), search.trials, deadline, defaults["seconds"])
+        study.run(ladders, score, len(folds.backs), limits.trials, deadline, defaults["seconds"])
         (changes, loss), trials = study.best, study.table()
-    model, request = validation.settings(changes)
+    model, request = folds.settings(changes)
     choice = (
         f"Tuning chose {described(changes)} in {len(trials)} trials, at {loss:.3f} of the defaults' validation loss."
     )
     log.info(choice)
-    if search.out:
-        _write_config(search.out, model, request.replace(layout=engine.source.layout))
+    if limits.out:
+        _write_config(limits.out, model, request.replace(layout=engine.source.layout))
     fitted = engine.fit(model, request)
     return replace(fitted, outcome=replace(fitted.outcome, choice=f"{choice} {fitted.outcome.choice}".strip())), trials
 
 
-class Validation:
+class Folds:
     """Folds at the end of the table, newest first. Each is forecast by a fit on the steps before it."""
 
-    def __init__(self, engine: Engine, model: ModelConfig, request: Request, search: Search) -> None:
+    def __init__(self, engine: Engine, model: ModelConfig, request: Request, limits: Limits) -> None:
         self.engine, self.model, self.request = engine, model, request
         lengths, horizon = np.maximum(engine.extent.ends - engine.extent.starts, 0), request.horizon
         if lengths.max() < 3 * horizon + 1:
@@ -73,12 +73,12 @@ class Validation:
             )
         most = max(min(MOST_WINDOWS, MOST_FORECASTS // len(lengths)), 1)
         windows = int(np.clip(FOLD_SHARE * np.median(lengths) // horizon, 1, most))
-        count = int(np.clip(lengths.max() // 2 // (windows * horizon), 1, search.folds))  # half is left to train on
+        count = int(np.clip(lengths.max() // 2 // (windows * horizon), 1, limits.folds))  # half is left to train on
         self.plan = Plan(horizon=horizon, windows=count * windows)
-        self.folds = [range(fold * windows, (fold + 1) * windows) for fold in range(count)]
+        self.backs = [range(fold * windows, (fold + 1) * windows) for fold in range(count)]
         self.steps = request.training.steps or usual_steps(int(lengths.sum()) * len(engine.source.layout.roles.target))
-        self.fit_limit = search.time_limit and min(
-            search.time_limit / FEWEST_FITS, request.training.time_limit or math.inf
+        self.fit_limit = limits.time_limit and min(
+            limits.time_limit / FEWEST_FITS, request.training.time_limit or math.inf
         )
 
     def settings(self, changes: Changes) -> tuple[ModelConfig, Request]:
@@ -94,7 +94,7 @@ class Validation:
         return self.model.replace(**of("model")), self.request.replace(**of(""), training=training)
 
     def loss(self, changes: Changes, fold: int) -> tuple[float, Fitted]:
-        (model, request), backs = self.settings(changes), self.folds[fold]
+        (model, request), backs = self.settings(changes), self.backs[fold]
         # A seed for each fold, so that luck with one does not decide. A date would lie after some folds' data.
         seed, validation = (request.training.seed + 1 + fold) % 2**63, request.training.validation
         held = validation if isinstance(validation, int) else None
@@ -110,9 +110,9 @@ class Validation:
 
     def of_defaults(self) -> dict[str, Any]:
         """Their loss on each fold, the seconds that one takes, and the space around them."""
-        log.info("Scoring the defaults on %d folds of %d windows.", len(self.folds), len(self.folds[0]))
+        log.info("Scoring the defaults on %d folds of %d windows.", len(self.backs), len(self.backs[0]))
         started = time.perf_counter()
-        losses, fits = zip(*(self.loss({}, fold) for fold in range(len(self.folds))), strict=True)
+        losses, fits = zip(*(self.loss({}, fold) for fold in range(len(self.backs))), strict=True)
         source = self.engine.source
         positive = not any((p.numbers(name) < 0).any() for p in source.parts() for name in source.layout.roles.target)
         ladders = space(fits[0].predictor.config, fits[0].problem, steps=self.steps, positive=positive)
@@ -127,7 +127,7 @@ class Validation:
             for part in source.parts()
         ]
         request = self.request.model_dump_json(exclude={"training": UNFITTED})
-        return digest(f"{self.model!r}{request}{self.folds}", {"table": np.array(hashes)})
+        return digest(f"{self.model!r}{request}{self.backs}", {"table": np.array(hashes)})
 
 
 def _stated(model: ModelConfig, request: Request) -> set[str]:

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from longcast.data.irregular import IrregularTimeline
 from longcast.data.panel import Panel, spread_out
-from longcast.data.rows import Timeline
-from longcast.data.schema import Schema
-from longcast.data.source import Source
+from longcast.data.timeline import Timeline
 from longcast.errors import LongcastError
+from longcast.ingest.irregular import IrregularTimeline
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Source
 from longcast.tables import Table
 
 

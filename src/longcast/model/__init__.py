@@ -1,0 +1,1 @@
+"""A fitted model: what was asked for, how it is fitted, fine-tuned and saved, and the forecast that it makes."""
