@@ -18,6 +18,8 @@ def feed_forward(width: int, hidden: int, activation: type[nn.Module] = nn.GELU)
 class Block(nn.Module):
     """Attention, then a feed-forward layer, each normalised before it runs or after it is added."""
 
+    no_weight_decay = ("scales",)
+
     def __init__(
         self,
         attention: nn.Module,

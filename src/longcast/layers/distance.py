@@ -16,6 +16,8 @@ def bucket(distance: Tensor) -> Tensor:
 class SignedBias(nn.Module):
     """Relative positions for attention that looks both ways."""
 
+    no_weight_decay = ("table",)
+
     def __init__(self, heads: int) -> None:
         super().__init__()
         self.table = nn.Parameter(torch.zeros(2 * SIGNED_BUCKETS + 1, heads))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from longcast.layers.dropout import Random
+from longcast.layers.weight_decay import decaying
 from longcast.networks.base import Network
 
 HISTORY = ("loss", "validation_loss", "gradient_norm", "learning_rate", "seconds")
@@ -23,6 +24,7 @@ class State:
         self._lend(self.generator)
 
         self.weights: list[Tensor] = list(network.parameters())
+        self.decays = decaying(network)
         self.averaged: list[Tensor] = list(self.average.parameters())
         self.best = [weight.clone() for weight in self.averaged]
         self.means, self.squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
@@ -35,8 +37,8 @@ class State:
         The functional form spares each process the second or so that `torch.optim.AdamW` spends on imports.
         """
         with torch.no_grad():
-            for matrices in (True, False):  # biases and norms do not decay
-                group = [i for i, w in enumerate(self.weights) if w.grad is not None and (w.ndim == 2) == matrices]
+            for decays in (True, False):
+                group = [i for i, w in enumerate(self.weights) if w.grad is not None and self.decays[i] == decays]
                 lists: list[Any] = [self.weights, [w.grad for w in self.weights], self.means, self.squares, self.counts]
                 weights, gradients, means, squares, counts = ([tensors[i] for i in group] for tensors in lists)
                 adamw(
@@ -49,7 +51,7 @@ class State:
                     beta2=0.95,
                     eps=1e-8,
                     lr=rate,
-                    weight_decay=decay * matrices,
+                    weight_decay=decay * decays,
                 )
             if isinstance(follow, Tensor):  # which `lerp` would take one weight at a time
                 moves = torch._foreach_sub(self.weights, self.averaged)

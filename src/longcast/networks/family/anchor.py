@@ -21,6 +21,7 @@ LEAST_VOLATILITY = 0.02  # keeps the logarithm finite on a flat series
 class Anchor(nn.Module):
     """What is added to a network's outputs: a level in the median's slot, and a widening in the others."""
 
+    no_weight_decay = ("level", "widening", "by_noise")
     shapes: Tensor
     is_median: Tensor
 

@@ -99,6 +99,8 @@ def _embedding(type_: VariableType, width: int) -> nn.Module:
 class SeparateGRNs(nn.Module):
     """A GRN for each variable, run as one batched product. Its layers start as `nn.Linear`'s do."""
 
+    no_weight_decay = ("biases", "gain", "shift")
+
     def __init__(self, count: int, width: int, dropout: float) -> None:
         super().__init__()
         sizes = (width, width, 2 * width)

@@ -48,6 +48,8 @@ class TimeAttention(nn.Module):
     head's output, and `grouped` mixes in what the other groups of variables hold.
     """
 
+    no_weight_decay = ("same_variable", "outside")
+
     def __init__(
         self,
         width: int,

@@ -14,6 +14,8 @@ FASTEST = 0.1  # the first head's starting rate; the last starts at about 1 / to
 class DistanceBias(nn.Module):
     """For each head, `table[bucket(distance)] - rate * distance`. Either term can be left out."""
 
+    no_weight_decay = ("table",)
+
     def __init__(self, heads: int, tokens: int, *, decay: bool, relative: bool) -> None:
         super().__init__()
         self.heads = heads
