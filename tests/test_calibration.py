@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from helpers import LEVELS, daily, forecaster, wave
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +16,7 @@ NINETY = (0.05, 0.5, 0.95)
 def holdout_of(errors, levels=NINETY):
     """Of `[origin, step, target]` errors, from a forecast of 0."""
     origins = Origins(np.zeros(len(errors), int), np.arange(len(errors)))
-    return Holdout(origins, levels, errors, np.ones(errors.shape), np.full(errors.shape[2], -np.inf), len(errors))
+    return Holdout(origins, levels, errors, np.ones(errors.shape), np.full(errors.shape, -np.inf)[:, :1], len(errors))
 
 
 def unit_band(shape):
@@ -26,7 +27,7 @@ def test_each_step_and_target_of_independent_errors_is_covered():
     size = np.array([0.3, 1, 3, 9])[:, None] * [1, 4]
     held, fresh = np.random.default_rng(0).standard_t(4, (2, 5000, 4, 2)) * size
     factors, findings = calibrate(holdout_of(held), unit_band(held.shape))
-    low, _, high = np.moveaxis(calibrated(unit_band(fresh.shape), factors, 1), -1, 0)
+    low, _, high = np.moveaxis(calibrated(torch.tensor(unit_band(fresh.shape)), factors, 1).numpy(), -1, 0)
     assert ((low <= fresh) & (fresh <= high)).mean(0) == pytest.approx(0.9, abs=0.02)
     assert findings == []
 
@@ -49,7 +50,7 @@ def test_the_median_stays_and_no_quantile_crosses(seed, origins, steps):
     random, levels = np.random.default_rng(seed), (0.02, 0.1, 0.4, 0.5, 0.9)
     forecast = np.sort(random.standard_cauchy((origins, steps, 2, 5)))
     factors, _ = calibrate(holdout_of(random.standard_cauchy(forecast.shape[:3]), levels), forecast)
-    result = calibrated(forecast.copy(), factors, 3)
+    result = calibrated(torch.tensor(forecast), factors, 3).numpy()
     assert np.array_equal(result[..., 3], forecast[..., 3])
     assert (np.diff(result) >= 0).all()
 

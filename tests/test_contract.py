@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import LEVELS, daily, forecast, forecaster, stores, wave
+from helpers import BUILT_IN, LEVELS, daily, forecast, forecaster, stores, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.selection.models import CONFIGS
 
 # Chronos-2 learns nothing from a fit, and its weights are not at hand: test_pretrained.py holds it to its own oracle.
-MODELS = {name: config() for name, config in CONFIGS.items() if name != "chronos-2"} | {
+MODELS = {name: config() for name, config in BUILT_IN.items() if name != "chronos-2"} | {
     "timer-xl-published": lc.TimerXL.published(width=32, heads=2, patch=7)
 }
 # The published rate is for thousands of steps.

@@ -6,11 +6,10 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import daily, forecaster, wave
+from helpers import BUILT_IN
 
 from longcast.data.panel import INPUT_ROLES
 from longcast.predictors import neural
-from longcast.selection.models import CONFIGS, MODELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,14 +44,6 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_manual_s_new_model_learns(monkeypatch):
-    names = {"__name__": "manual"}
-    exec(BLOCK.search((ROOT / "docs/adding-a-model.md").read_text("utf-8"))[3], names)
-    monkeypatch.setitem(MODELS, names["MLP"], neural.NeuralPredictor)
-    losses = forecaster(names["MLP"]()).fit(daily(wave())).history.loss
-    assert losses.iloc[-1] < losses[0]
-
-
 def test_the_demo_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["demo.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples" / "demo.py"))
@@ -66,5 +57,5 @@ def test_the_table_of_inputs_is_what_the_models_declare():
     )
     assert rows == [
         (name, config.__name__, *("yes" if role in config().roles else "no" for role in INPUT_ROLES))
-        for name, config in CONFIGS.items()
+        for name, config in BUILT_IN.items()
     ]

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from safetensors import safe_open
 
 import longcast as lc
 from longcast.disk.archive import read_archive, write_archive
+from longcast.serve.journal import Journal
 
 STORED = Path(__file__).with_name("stored")
 
@@ -24,10 +26,12 @@ def saved(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.longcast")), ids=lambda path: path.stem)
-def test_models_stored_in_each_format_version_forecast_as_they_did(path):
-    result = lc.load(path).predict(STORED / "table.csv").to_pandas()
+def test_models_stored_in_each_format_version_forecast_as_they_did(path, tmp_path):
     expected = pd.read_csv(path.with_suffix(".csv"), parse_dates=["date", "cutoff"])
-    assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
+    lc.load(path).save(tmp_path / "again")
+    for file in (path, tmp_path / "again"):
+        result = lc.load(file).predict(STORED / "table.csv").to_pandas()
+        assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
 
 
 def test_a_stored_stream_carries_on():
@@ -44,6 +48,49 @@ def test_a_stored_checkpoint_resumes(tmp_path):
     history = forecaster(lc.TimerXL(width=8, heads=2, layers=1), **settings).fit(STORED / "table.csv").history
     assert list(history.seconds[:10]) == list(read_archive(STORED / "v1.checkpoint", "checkpoint")[1]["history"][:, -1])
     assert history.loss.iloc[-1] == pytest.approx(0.47908, rel=1e-3)
+
+
+def test_a_stored_checkpoint_with_many_levels_and_squared_error_resumes_twice(tmp_path):
+    path = shutil.copy(STORED / "v1-mse-many-levels.checkpoint", tmp_path)
+    seconds = read_archive(path, "checkpoint")[1]["history"][:, -1]
+    training = {"batch_size": 8, "checkpoint": path, "device": "cpu", "loss": "mse"}
+    settings = {"id": "store", "known": "promo", "lookback": 28, "quantiles": np.arange(1, 25) / 25, "steps": 20}
+    for _ in range(2):  # the second time from the file that the first wrote
+        fitted = forecaster(lc.TimerXL(width=8, heads=2, layers=1), training=training, **settings)
+        history = fitted.fit(STORED / "table.csv").history
+        assert (len(history), list(history.seconds[:10])) == (20, list(seconds))
+
+
+def test_a_new_setting_refuses_no_checkpoint_until_it_is_used(tmp_path):
+    def fit(model):
+        return forecaster(model, training={"checkpoint": tmp_path / "fit"}).fit(daily(wave())).history
+
+    class Growing(lc.LSTM):
+        pass
+
+    before = fit(Growing())
+
+    class Growing(lc.LSTM):
+        added: int = 0
+
+    assert_frame_equal(fit(Growing()), before)  # the seconds too, so it was resumed
+    with pytest.raises(lc.LongcastError, match="other data or settings"):
+        fit(Growing(added=1))
+
+
+def test_a_stored_server_folder_opens_with_its_journal_and_adapted_weights(tmp_path):
+    folder = shutil.copytree(STORED / "v1-server", tmp_path / "state")
+    expected = pd.read_csv(STORED / "v1-server.csv", parse_dates=["date", "cutoff"])
+    for _ in range(2):  # closing writes it in the current version
+        journal = Journal(folder, "cpu")
+        assert_frame_equal(journal.open["shop"].predict().to_pandas(), expected, check_dtype=False, rtol=1e-4)
+        journal.close()
+
+
+def test_a_stored_study_resumes(tmp_path):
+    study = shutil.copy(STORED / "v1.study", tmp_path)
+    model = forecaster("linear", id="store", known="promo", steps=20, training={"batch_size": 8})
+    assert len(model.tune(STORED / "table.csv", trials=1, folds=1, study=study).trials) == 2  # both are the file's
 
 
 def test_settings_and_history_come_back(tmp_path):
@@ -66,20 +113,20 @@ def test_any_damage_is_refused_or_harmless(saved, where, cut):
     content = bytearray(saved.read_bytes())
     at = int(where**3 * len(content))  # mostly in the header
     content[at] ^= 1
-    (damaged := saved.with_name("damaged")).write_bytes(content[:at] if cut else content)
+    (damaged := saved.with_name("copy")).write_bytes(content[:at] if cut else content)
     try:
         loaded = lc.load(damaged)
     except lc.LongcastError as error:
-        assert "damaged" in str(error)
+        assert "is truncated, damaged or not" in str(error) or "Upgrade longcast" in str(error)
     else:
         assert_frame_equal(*(model.predict(daily(wave())).to_pandas() for model in (loaded, lc.load(saved))))
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("longcast.disk.archive.VERSION", 2)
+        patch.setattr("longcast.disk.archive.VERSION", 99)
         forecaster("naive").fit(daily(wave())).save(tmp_path / "m")
-    with pytest.raises(lc.LongcastError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(lc.LongcastError, match=r"format version 99.*Upgrade"):
         lc.load(tmp_path / "m")
 
 

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from longcast.predictors.linear import Linear as Linear
     from longcast.predictors.naive import Naive as Naive
     from longcast.predictors.naive import SeasonalNaive as SeasonalNaive
+    from longcast.predictors.recent import RecentRidge as RecentRidge
+    from longcast.predictors.structural import TrendAndSeason as TrendAndSeason
     from longcast.selection.auto import Auto as Auto
     from longcast.tables import read as read
     from longcast.training.settings import Training as Training
@@ -57,6 +59,7 @@ _HOMES = {
     "LongcastWarning": "errors",
     "Naive": "predictors.naive",
     "PatchTST": "networks.family.patchtst",
+    "RecentRidge": "predictors.recent",
     "SeasonalNaive": "predictors.naive",
     "Stream": "online.stream",
     "TFT": "networks.tft",
@@ -64,6 +67,7 @@ _HOMES = {
     "TimerXLDecay": "networks.timer_xl",
     "Training": "training.settings",
     "Transformer": "networks.family.transformer",
+    "TrendAndSeason": "predictors.structural",
     "compare": "evaluation.comparison",
     "example": "examples",
     "inspect": "ingest.inspection",

@@ -16,6 +16,7 @@ from longcast.ingest.future import forecast_panel, steps_wanted
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.model.fitted import Fitted
+from longcast.model.fitting import fit_model
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
 from longcast.settings import ModelConfig
@@ -29,6 +30,8 @@ class Ahead(NamedTuple):
 
 
 class Engine:
+    """Fits, predicts and backtests on one table, in this process."""
+
     def __init__(self, table: Table, layout: Layout) -> None:
         self.table, self.layout = table, layout
 
@@ -49,7 +52,7 @@ class Engine:
             if ahead:
                 forecast_panel(schema, self.source, ahead.future, 1, request.horizon, request.horizon)
 
-        return Fitted.on(self.source, model, request, stops, check)
+        return fit_model(self.source, model, request, stops, check)
 
     def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
         reach = fitted.predictor.steps_ahead(horizon)
@@ -59,7 +62,7 @@ class Engine:
         return replace(forecast, wanted=steps_wanted(panel, horizon), reporter=partial(self.report, fitted))
 
     def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:
-        """Of the windows that lie so many before each series' last."""
+        """Forecast and score the windows `backs`, which count back from each series' last."""
         panel = fitted.schema.panel(self.source, np.zeros_like(self.extent.ends), self.extent.ends)
         fitted.schema.warn_of_unseen(panel)
         backtest = Backtest.of(fitted, panel, self.extent.origins(plan, backs), plan.horizon)

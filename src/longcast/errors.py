@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
 
 
 class LongcastError(ValueError):
@@ -11,6 +13,17 @@ class LongcastError(ValueError):
 
 class LongcastWarning(UserWarning):
     """Something the user should know about a result that is still usable."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What went wrong in a fit, with its remedy."""
+
+    kind: Literal["divergence", "plateau", "overfitting", "constant forecast", "few errors"]
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
 
 
 @contextmanager

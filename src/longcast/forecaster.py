@@ -13,7 +13,7 @@ from longcast.data.panel import spread_out
 from longcast.data.problem import Centre
 from longcast.disk.files import PathLike
 from longcast.engine import ENGINE, Ahead, Engine
-from longcast.errors import LongcastError, LongcastWarning, needing
+from longcast.errors import Finding, LongcastError, LongcastWarning, needing
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Plan, folds
 from longcast.explain.explanation import Explanation
@@ -22,17 +22,16 @@ from longcast.ingest.aggregate import Aggregate
 from longcast.ingest.future import forecast_panel
 from longcast.ingest.roles import Roles
 from longcast.ingest.source import Layout, Source
-from longcast.ingest.split import Validation, split_targets
+from longcast.ingest.split import Validation
 from longcast.model import finetuning, storage
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
 from longcast.output.bounds import LowerBound
-from longcast.selection.models import model_config
+from longcast.predictors.registry import model_config
 from longcast.settings import ModelConfig
 from longcast.tables import Reading, Table
-from longcast.training.diagnosis import Finding
 from longcast.training.settings import Training
 from longcast.tuning.limits import Limits
 
@@ -207,24 +206,9 @@ class Forecaster:
 
     def finetune(self, table: Table, *, steps: int = finetuning.STEPS, validation: Validation = None) -> Self:
         """Briefly train the last layers on this table. The new weights are kept only if they win on its end."""
-        fitted, asked = self._fitted, Training(steps=steps, validation=validation)
-        source = Source(table, fitted.schema.layout)
-        starts, ends = source.target_spans()
-        if not ends.any():
-            raise LongcastError("The table has no target values to learn from. Check it.")
-        starts, split, ends = split_targets(source.rows.timeline, starts, ends, asked.validation, self.horizon)
-        panel = fitted.schema.panel(source, starts, ends, weighted=True)
-        contest = finetuning.Contest(fitted, panel, np.maximum(split - starts, 0))
-        reason = "the model has no weights to tune, or nothing is held out to judge them on"
-        if challenger := contest.challenger(steps):
-            old, new = map(contest.error, (fitted, challenger))
-            if new < contest.margin * old:
-                self._result = challenger
-                return self
-            reason = f"its error on the held-out end was {new / (old or np.nan):.2f} times the old one"
-        if steps:
-            message = f"Fine-tuning changed nothing: {reason}. Add data, or fit afresh."
-            warnings.warn(message, LongcastWarning, stacklevel=2)
+        asked = Training(steps=steps, validation=validation)  # which checks them
+        source = Source(table, self._fitted.schema.layout)
+        self._result = finetuning.finetune_model(self._fitted, source, steps, asked.validation)
         return self
 
     def export(self, path: PathLike) -> None:
@@ -237,7 +221,8 @@ class Forecaster:
     def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
         """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
         fitted = self._fitted
-        source, reach = Source(table, fitted.schema.layout), fitted.predictor.steps_ahead(self.horizon)
+        source = Source(table, fitted.schema.layout)
+        reach = fitted.predictor.steps_ahead(self.horizon)
         return onnx_inputs(fitted, forecast_panel(fitted.schema, source, future, self.lookback, self.horizon, reach))
 
     def plot_training(self, path: PathLike | None = None) -> "Figure":
@@ -313,7 +298,8 @@ class Forecaster:
 
 def load(path: PathLike, *, device: str = "auto") -> Forecaster:
     """Open a forecaster that `Forecaster.save` wrote."""
-    forecaster, fitted = Forecaster.__new__(Forecaster), storage.load(path, device)
+    fitted = storage.load(path, device)
+    forecaster = Forecaster.__new__(Forecaster)
     forecaster._model, forecaster._request, forecaster._result = fitted.model, fitted.request, fitted
     forecaster._stated = fitted.model, fitted.request
     return forecaster

@@ -10,17 +10,16 @@ import onnxruntime
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
-from helpers import LEVELS, daily, forecaster, stores, wave
+from helpers import BUILT_IN, LEVELS, daily, forecaster, stores, wave
 
 import longcast as lc
 from longcast.networks.base import NetworkConfig
-from longcast.selection.models import CONFIGS
 from longcast.serve.app import make_app
 from longcast.serve.journal import Streams
 from longcast.serve.limits import Limits
 from longcast.tables import records
 
-MODELS = {name: config(layers=1) for name, config in CONFIGS.items() if issubclass(config, NetworkConfig)}
+MODELS = {name: config(layers=1) for name, config in BUILT_IN.items() if issubclass(config, NetworkConfig)}
 MODELS["informer"] = lc.Informer()  # with two layers, so that it distils
 MODELS["timer-xl"] = lc.TimerXL(layers=1, output=4, patch=5)  # rolled
 

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import daily, forecaster, stores, wave
+from helpers import BUILT_IN, daily, forecaster, stores, wave
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.networks.timer_xl.model import Extended
-from longcast.selection.models import CONFIGS
 
 CACHED = {"width": 16, "heads": 2}
 
@@ -27,10 +26,10 @@ def eventful(length):
     return daily(values)[(steps % 31 != 9) & ((steps < length - 40) | (steps > length - 30))]
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "chronos-2"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "chronos-2"])
 def test_every_model_streams(name):
     table = stores(B=wave(), A=wave(seed=1)).assign(price=lambda t: np.cos(t.index), size=lambda t: t.store == "A")
-    roles = {role: c for role, c in {"known": "price", "static": "size"}.items() if role in CONFIGS[name]().roles}
+    roles = {role: c for role, c in {"known": "price", "static": "size"}.items() if role in BUILT_IN[name]().roles}
     fitted = forecaster(name, id="store", lookback=30, steps=2, **roles).fit(table)
     days, future = table.date.unique(), table.drop(columns="y") if "known" in roles else None
     stream = fitted.stream(table[table.date < days[100]])

@@ -16,7 +16,7 @@ from longcast.training.checkpoint import Checkpoint
 
 
 def members(fitted):
-    return [member.name for member in fitted.config.members]
+    return [member.config.name for member in fitted._fitted.predictor.members]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def long():
 
 def test_it_is_the_default_and_says_what_it_chose(long, capsys):
     assert lc.Forecaster(horizon=1).config == lc.Auto()
-    assert {"recent ridge", "structural", "timer-xl"} <= set(members(long[1]))
+    assert {"recent-ridge", "trend-and-season", "timer-xl"} <= set(members(long[1]))
     assert "% recent ridge" in long[1].choice
     assert "held-out forecasts" in long[1].choice
     fitted = forecaster("auto", training={"progress": True}).fit(daily(wave(30)))
@@ -66,8 +66,8 @@ def test_a_report_does_not_score_that_network_on_what_it_trained_on(long, tmp_pa
     scored, of = [], lc.Backtest.of
     monkeypatch.setattr(lc.Backtest, "of", lambda model, *rest: (scored.append(model), of(model, *rest))[1])
     fitted.predict(table).report(tmp_path / "page.html")
-    assert fitted.config.newest
-    assert [model.predictor.newest for model in scored] == [None]
+    assert fitted._fitted.predictor.refit
+    assert [model.predictor.refit for model in scored] == [None]
     fitted.backtest(table, windows=2, in_sample=True).report(tmp_path / "page.html")
     assert "these figures flatter it" in (tmp_path / "page.html").read_text("utf-8")
 
@@ -109,7 +109,7 @@ def test_a_rare_event_keeps_its_whole_effect_though_validation_has_none():
     promo = np.isin(np.arange(187), [20, 41, 65, 80, 102, 125, 139, 183]) * 1.0
     table = daily(wave(187) + 2 * promo, promo=promo).assign(y=lambda t: t.y.where(t.index < 180))
     fitted = forecaster("auto", known="promo").fit(table)
-    assert "structural" in members(fitted)
+    assert "trend-and-season" in members(fitted)
     assert fitted.explain(table).effects.effect.to_numpy() == pytest.approx(2 * promo[180:], abs=0.3)
 
 
@@ -158,7 +158,9 @@ def test_a_blend_finds_the_known_best_weights_and_drops_the_useless():
     size = np.array([[1, 2], [2, 1], [30, 30]])[:, None, :, None]
     forecasts = (np.random.default_rng(0).normal(size=(3, 4000, 2, 1)) * size)[..., None]
     origins = Origins(np.zeros(4000, int), np.arange(4000))
-    holdout = Holdout(origins, (0.5,), np.zeros((4000, 2, 1)), np.ones((4000, 2, 1)), np.array([-np.inf]), 4000)
+    holdout = Holdout(
+        origins, (0.5,), np.zeros((4000, 2, 1)), np.ones((4000, 2, 1)), np.full((4000, 1, 1), -np.inf), 4000
+    )
     kept, blend = Blend.pruned(holdout, forecasts, [0, 0, 0], SimpleNamespace(horizon=2, levels=(0.5,), median=0))
     assert sorted(kept) == [0, 1]
     assert blend.weights(3)[kept.index(0)].tolist() == pytest.approx([0.8, 0.2, 0.2], abs=0.04)

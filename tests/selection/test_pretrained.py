@@ -77,7 +77,7 @@ def test_a_saved_model_refers_to_its_weights_and_notices_others(weights, tmp_pat
 
 def test_auto_blends_it_in_where_it_helps_and_comes_back_whole(weights, tmp_path, monkeypatch):
     table = daily(wave(400, noise=0.5))
-    assert [m.name for m in forecaster(lc.Auto(pretrained=weights)).fit(daily(wave())).config.members] == ["auto"]
+    assert "Chose 100% our own models." in forecaster(lc.Auto(pretrained=weights)).fit(daily(wave())).choice
     season = lambda self, window: window.past[..., -7:].mT[..., None] + torch.tensor([-1, 0, 1])  # noqa: E731
     monkeypatch.setattr(chronos.ChronosPredictor, "one_pass", season)
     fitted = forecaster(lc.Auto(pretrained=weights), steps=40).fit(table)

@@ -1,32 +1,24 @@
-"""The two models that only `auto` uses, each on its own."""
+"""The recent ridge and the model of trend and season, against known answers."""
 
 import numpy as np
 import pytest
 from helpers import daily, forecaster, wave
 
 from longcast.predictors import structural
-from longcast.predictors.recent import Recent
-from longcast.predictors.registry import SPECIALISTS
-from longcast.selection.models import MODELS
+from longcast.predictors.recent import RecentRidge
 
 RAW = {"calibrate": False, "validation": 0}
-
-
-@pytest.fixture(autouse=True)
-def nameable(monkeypatch):
-    for config, predictor in SPECIALISTS.items():
-        monkeypatch.setitem(MODELS, config, predictor)
 
 
 def test_the_recent_ridge_follows_a_change_that_came_after_the_fit():
     price = np.random.default_rng(1).normal(size=2000)
     table = daily(wave(2000) + price * np.where(np.arange(2000) < 1000, 1, -1), price=price)
-    recent, fixed = (forecaster(model, known="price").fit(table[:1000]) for model in (Recent(), "linear"))
+    recent, fixed = (forecaster(model, known="price").fit(table[:1000]) for model in (RecentRidge(), "linear"))
     assert recent.backtest(table).metrics["mae"] < 0.4
     assert fixed.backtest(table).metrics["mae"] > 1
 
 
-@pytest.mark.parametrize("model", [Recent(), structural.Structural()], ids=lambda model: model.name)
+@pytest.mark.parametrize("model", [RecentRidge(), structural.TrendAndSeason()], ids=lambda model: model.name)
 @pytest.mark.parametrize("unit", [1e-30, 1e30])
 def test_gaps_short_series_and_units(model, unit):
     table = daily(np.where(np.arange(700) % 11 == 3, np.nan, wave(700)) * unit)
@@ -43,11 +35,11 @@ def test_a_local_level_is_exponential_smoothing(monkeypatch):
     level, ratio = values[0], 0.2 / 0.8
     for value in values:  # with the Kalman filter's steady gain
         level += (np.sqrt(ratio**2 + 4 * ratio) - ratio) / 2 * (value - level)
-    assert forecaster(structural.Structural(), training=RAW).forecast(daily(values)).median == pytest.approx(level)
+    assert forecaster(structural.TrendAndSeason(), training=RAW).forecast(daily(values)).median == pytest.approx(level)
 
 
 def test_growth_and_a_season_that_multiply():
     signal = 50 * 1.02 ** np.arange(77) * (1 + 0.3 * np.sin(2 * np.pi * np.arange(77) / 7))
     table = daily(signal[:70] * np.random.default_rng(0).lognormal(0, 0.01, 70))
-    median = forecaster(structural.Structural(), training=RAW).forecast(table).median.ravel()
+    median = forecaster(structural.TrendAndSeason(), training=RAW).forecast(table).median.ravel()
     assert median == pytest.approx(signal[70:], rel=0.02)

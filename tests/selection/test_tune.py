@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import daily, forecaster, stores, wave
+from helpers import BUILT_IN, daily, forecaster, stores, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.engine import Engine
-from longcast.selection.models import CONFIGS
 from longcast.tuning.spaces import space
 from longcast.tuning.study import Study
 
@@ -97,14 +96,14 @@ def test_the_command_writes_a_config_that_gives_the_same_model(cli):
     assert "--save" in cli("tune", "t.csv", *flags, "--out", "model.longcast")[2]
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "chronos-2"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "chronos-2"])
 def test_every_rung_of_every_space_is_a_valid_setting(name):
     fitted = forecaster(name, steps=0).fit(daily(wave()))
     ladders = space(fitted.config, fitted._fitted.problem, steps=300, positive=True)
     assert len(ladders["lookback"][1]) > 2
     for setting, (usual, values) in ladders.items():
         part, _, field = setting.rpartition(".")
-        own = {"model": CONFIGS[name](), "training": lc.Training(), "": fitted._request}[part]
+        own = {"model": BUILT_IN[name](), "training": lc.Training(), "": fitted._request}[part]
         assert usual in [getattr(own.replace(**{field: value}), field) for value in values]
 
 

@@ -5,18 +5,17 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
-from helpers import LEVELS, forecaster, stores, wave
+from helpers import BUILT_IN, LEVELS, forecaster, stores, wave
 from pandas.testing import assert_frame_equal
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import longcast as lc
 from longcast.layers.kinds import KINDS
-from longcast.selection.models import CONFIGS
 from longcast.training import step
 from longcast.training.cuda_graph import Constants
 
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-NETWORKS = {name: config() for name, config in CONFIGS.items() if hasattr(config, "build")} | {
+NETWORKS = {name: config() for name, config in BUILT_IN.items() if hasattr(config, "build")} | {
     "published": lc.TimerXL.published(width=32, heads=2, patch=7),
     "pooled": lc.TimerXLDecay(attention="pooled", patch=1),
     "grouped": lc.TimerXL(variables="grouped", group_size=2, spectral_filter=True, layer_scale=True, noise=0.3),

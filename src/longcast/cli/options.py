@@ -18,7 +18,7 @@ Command = Callable[..., None]
 
 MODELS = (
     "auto (the default), timer-xl, timer-xl-decay, tft, patchtst, itransformer, transformer, informer, autoformer, "
-    "fedformer, lstm, chronos-2, linear, seasonal-naive or naive"
+    "fedformer, lstm, chronos-2, linear, recent-ridge, trend-and-season, seasonal-naive, naive or one of your own"
 )
 PARTS = (
     *("importance", "effects", "attention", "variable_attention", "regimes"),

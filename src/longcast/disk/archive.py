@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from longcast.disk.arrays import Arrays
 from longcast.disk.files import PathLike, replacing
+from longcast.disk.migrations import VERSION, migrate
 from longcast.errors import LongcastError
-
-VERSION = 1
-Arrays = dict[str, np.ndarray]
 
 
 def digest(text: str, arrays: Arrays) -> str:
@@ -33,6 +33,7 @@ def write_archive(path: PathLike, kind: str, manifest: dict[str, Any], arrays: A
 
 
 def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
+    """The manifest and the arrays, brought up to the current version."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise LongcastError(f"There is no {kind} file at {path}. Check the path.")
@@ -40,7 +41,7 @@ def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
     try:
         with safe_open(file, "numpy") as archive:
             header = archive.metadata() or {}
-            if header.get("longcast") != kind or not header.get("version", "").isdecimal():
+            if header.get("longcast") != kind or not re.fullmatch("[1-9][0-9]*", header.get("version", "")):
                 raise LongcastError(damaged)
             if int(header["version"]) > VERSION:
                 raise LongcastError(
@@ -52,4 +53,4 @@ def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
         raise LongcastError(damaged) from error
     if header.get("sha256") != digest(header.get("manifest", ""), arrays):
         raise LongcastError(damaged)
-    return json.loads(header["manifest"]), arrays
+    return migrate(kind, int(header["version"]), json.loads(header["manifest"]), arrays)

@@ -36,7 +36,9 @@ class Backtest(Forecast):
     @classmethod
     def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Self:
         naive = NaivePredictor(SeasonalNaive(), fitted.problem.reaching(SeasonalNaive()))
-        baseline = replace(fitted, predictor=naive).forecast(panel, origins, horizon)
+        baseline = replace(fitted, predictor=naive, output=fitted.output.uncalibrated()).forecast(
+            panel, origins, horizon
+        )
         forecast = fitted.forecast(panel, origins, horizon)
         truth = Truth.of(panel, origins, horizon, naive.shape.block)
         return cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)

@@ -44,7 +44,7 @@ class Extent(NamedTuple):
     ends: np.ndarray
 
     def origins(self, plan: Plan, backs: range) -> Origins:
-        """Of the windows that lie so many before each series' last."""
+        """Where the windows `backs` start, which count back from each series' last."""
         counts = np.clip(self._counts(plan) - backs.start, 0, len(backs))
         series, place = spread_out(counts)
         back = backs.start + counts[series] - 1 - place

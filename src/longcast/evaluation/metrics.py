@@ -5,7 +5,7 @@ Every metric is a ratio of sums over points, so one pass serves every grouping. 
 Axes: O origins, H steps ahead, N targets.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ import pandas as pd
 
 from longcast.data.panel import Origins, Panel, in_blocks
 from longcast.model.forecast import Forecast
-from longcast.output.holdout import pinball
 
 Points = Iterator[tuple[str, np.ndarray]]  # named [O, H, N] arrays, one at a time to spare memory
 TURN_SIZE, TURN_WITHIN = 2.0, 1  # in mean changes from step to step; in steps
@@ -32,6 +31,12 @@ class Truth(NamedTuple):
         last = panel.targets[panel.offsets[origins.series] + origins.step]
         changes = (_mean_change(panel, origins, lag)[:, None] for lag in (1, season))
         return cls(panel.after(origins, horizon), last[:, None], *changes)
+
+
+def pinball(actual: np.ndarray, values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """The quantile loss at each point, averaged over the levels, which are the last axis of `values`."""
+    misses = actual[..., None] - values
+    return np.maximum(misses * levels, misses * np.subtract(levels, 1)).mean(-1)
 
 
 def points(truth: Truth, forecast: Forecast) -> Points:

@@ -91,10 +91,10 @@ def _held_out(explanation: "Explanation") -> tuple[Backtest | None, str]:
         origins = origins.take(first | (fair & (which < windows)))
         if not len(origins.series):
             return None, "The model trained on all of this table, so there is no held-out data to score it on."
-        fitted = fitted.validated if fitted.has_read(timeline, origins).any() else fitted
+        fitted = fitted.before_refit if fitted.has_read(timeline, origins).any() else fitted
         backtest = Backtest.of(fitted, history, origins, horizon)
     sentence = f"Scored on {backtest.metrics['points']:,} values from {len(backtest.values):,} past forecasts."
-    if fitted.has_read(timeline, backtest.origins, validation=fitted.validated is not fitted).any():
+    if fitted.has_read(timeline, backtest.origins, validation=fitted.before_refit is not fitted).any():
         return backtest, f"{sentence} The model trained on some of them, so these figures flatter it."
     if fitted.has_read(timeline, backtest.origins).any():
         return (

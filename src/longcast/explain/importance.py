@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Panel
+from longcast.evaluation.metrics import pinball
 from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.ingest import holidays
 from longcast.ingest.schema import Schema
 from longcast.model.fitted import Fitted
-from longcast.output.holdout import pinball
 
 WINDOWS, MOST_VALUES, MOST_SETS, ALIKE = 512, 2**23, 8, 0.95
 Columns = dict[str, list[int]]  # by field of the panel

@@ -121,7 +121,7 @@ def attention_map(fitted: Fitted, panel: Panel, origin: Origins, layer: int | No
 def selection(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
     chunks = [chunk.selection for chunk in read(fitted, panel, origins, "selection")]
     rows = []
-    for role, variables in fitted.predictor.config.selected(fitted.problem).items():
+    for role, variables in fitted.explained.config.selected(fitted.explained.problem).items():
         if variables:
             weights = np.concatenate([chunk[role].flatten(0, 1).cpu().numpy() for chunk in chunks])
             weights = weights[~np.isnan(weights[:, 0])]
@@ -140,7 +140,7 @@ def gates(fitted: Fitted, panel: Panel, origins: Origins) -> pd.DataFrame:
 
 def regimes(fitted: Fitted, history: Panel, series: np.ndarray) -> pd.DataFrame:
     """How far each window's attention lies from its series' average (Lim et al., 2021, equations 28 to 30)."""
-    problem, tables = fitted.predictor.explained.problem, []
+    problem, tables = fitted.explained.problem, []
     count = int(np.clip(REGIME_WINDOWS // len(series), 8, 200))
     season = next(iter(problem.seasons), 1)
     together = max(REGIME_VALUES // (count * problem.horizon * (problem.lookback + problem.horizon)), 1)

@@ -3,39 +3,40 @@
 Axes: B windows, N targets, L steps of history, H steps ahead, Q quantile levels.
 """
 
-import copy
-from dataclasses import replace
+import math
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from longcast.data.panel import Panel
-from longcast.data.windows import Span, Window
+from longcast.data.windows import Span, Window, WindowCutter
 from longcast.errors import LongcastError
 from longcast.model.fitted import Fitted
-from longcast.predictors.neural import NeuralPredictor
+from longcast.predictors.protocols import Exportable
 
 MOST_PASSES = 8  # each is a copy of the graph
 INPUTS = ("past", "known", "observed", "static", "calendar")
 
 
-def exportable(fitted: Fitted) -> NeuralPredictor:
+def exportable(fitted: Fitted) -> Exportable:
     predictor, horizon = fitted.predictor, fitted.problem.horizon
-    if not isinstance(predictor, NeuralPredictor):
+    if not isinstance(predictor, Exportable):
         raise LongcastError(
             f"Only a single network can be exported, and {fitted.model.name!r} is not one. Fit one such as 'timer-xl'."
         )
-    if (passes := -(-horizon // predictor.shape.horizon)) > (MOST_PASSES if predictor.shape.jump == 1 else 1):
+    passes = math.ceil(horizon / predictor.shape.horizon)
+    if passes > (MOST_PASSES if predictor.shape.jump == 1 else 1):
         raise LongcastError(f"This model rolls in {passes} passes, too many to export. Fit it with output={horizon}.")
     return predictor
 
 
 def onnx_inputs(fitted: Fitted, panel: Panel) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
-    predictor = exportable(fitted)
-    windows = list(predictor.windows(panel, panel.last_origins, predictor.steps_ahead(fitted.problem.horizon)))
-    fields = {name: torch.cat([getattr(window, name) for window in windows]).cpu().numpy() for name in INPUTS}
+    shape = exportable(fitted).shape
+    cutter = WindowCutter(panel, fitted.problem.lookback, shape.block)
+    window = cutter.at(panel.last_origins, fitted.predictor.steps_ahead(fitted.problem.horizon), shape.jump)
+    fields = {name: getattr(window, name).contiguous().numpy() for name in INPUTS}
     return {name: array for name, array in fields.items() if array.size}
 
 
@@ -44,11 +45,12 @@ class Graph(nn.Module):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__()
-        self.fitted, self.predictor, problem = fitted, copy.copy(exportable(fitted)), fitted.problem
-        self.network = self.predictor.network = copy.deepcopy(self.predictor.network).cpu().requires_grad_(False)
-        self.predictor.device, self.predictor.shape = torch.device("cpu"), replace(self.predictor.shape, jump=1)
-        block, ahead = self.predictor.shape.block, self.predictor.steps_ahead(problem.horizon)
-        length = -(-problem.lookback // block) * block
+        predictor = exportable(fitted)
+        self.problem = problem = fitted.problem
+        self.predict = predictor.traceable()
+        self.output = fitted.output
+        ahead = fitted.predictor.steps_ahead(problem.horizon)
+        length = math.ceil(problem.lookback / predictor.shape.block) * predictor.shape.block
         self.shapes = {
             "past": (problem.targets, length),
             "known": (length + ahead, len(problem.known)),
@@ -64,24 +66,10 @@ class Graph(nn.Module):
 
     def forward(self, *given: Tensor) -> Tensor:
         """`[H, N, Q]`."""
-        problem, request, median = self.fitted.problem, self.fitted.request, self.fitted.problem.median
-        fields = {name: torch.zeros(shape) for name, shape in self.shapes.items()} | dict(
-            zip(self.names, given, strict=True)
-        )
+        fields = {name: torch.zeros(shape) for name, shape in self.shapes.items()}
+        fields |= dict(zip(self.names, given, strict=True))
         past, known, observed, static, calendar = (fields[name][None] for name in INPUTS)
-        target, span = torch.arange(problem.targets)[None], Span(problem.lookback, 1, torch.zeros(1).long())
-        window = Window(past.log1p() if request.log1p else past, target, known, observed, static, calendar, span)
-        values = self.predictor.forecast(window, problem.horizon)[0]
-
-        if (factors := self.predictor.factors) is not None:
-            gaps = list(((values - values[..., median, None]) * torch.tensor(factors)).unbind(-1))
-            for level in range(median + 1, len(gaps)):
-                gaps[level] = gaps[level].maximum(gaps[level - 1])
-            for level in reversed(range(median)):
-                gaps[level] = gaps[level].minimum(gaps[level + 1])
-            values = values[..., median, None] + torch.stack(gaps, -1)
-        values = values.clamp(max=700).expm1() if request.log1p else values
-        if request.lower_bound != "auto":
-            return values if request.lower_bound is None else values.maximum(values.new_tensor(request.lower_bound))
-        bounded = torch.tensor(self.fitted.positive) & ~(past[0] < 0).any(-1)
-        return torch.where(bounded[:, None], values.clamp(min=0), values)
+        target = torch.arange(self.problem.targets)[None]
+        span = Span(self.problem.lookback, 1, torch.zeros(1).long())
+        window = Window(past.log1p() if self.output.log1p else past, target, known, observed, static, calendar, span)
+        return self.output(self.predict(window), self.output.floor((past < 0).any(-1)))[0]

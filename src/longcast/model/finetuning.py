@@ -1,5 +1,6 @@
 """Briefly training a fitted model on recent data, and judging the result on the newest of it."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,41 +8,68 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Panel
-from longcast.model.fitted import Fitted, transformed
-from longcast.output.calibration import calibrate
-from longcast.output.holdout import Holdout
+from longcast.errors import LongcastError, LongcastWarning
+from longcast.ingest.source import Source
+from longcast.ingest.split import Validation, split_targets
+from longcast.model.fitted import Fitted
+from longcast.output.stage import transformed
 from longcast.predictors.base import Predictor
+from longcast.predictors.protocols import finetuned
 
 STEPS, HOLDOUT_WINDOWS = 150, 256
 LUCK, LEAST_GAIN = 0.3, 0.02  # the share of its error that a model may gain by luck on one horizon; and on very many
 
 
+def finetune_model(fitted: Fitted, source: Source, steps: int, validation: Validation) -> Fitted:
+    """The fine-tuned model if it wins on the table's end; or else the old one, with a warning."""
+    starts, ends = source.target_spans()
+    if not ends.any():
+        raise LongcastError("The table has no target values to learn from. Check it.")
+    starts, split, ends = split_targets(source.rows.timeline, starts, ends, validation, fitted.request.horizon)
+    panel = fitted.schema.panel(source, starts, ends, weighted=True)
+    contest = Contest(fitted, panel, np.maximum(split - starts, 0))
+    reason = "the model has no weights to tune, or nothing is held out to judge them on"
+    if challenger := contest.challenger(steps):
+        old, new = contest.error(fitted), contest.error(challenger)
+        if new < contest.margin * old:
+            return challenger
+        reason = f"its error on the held-out end was {new / (old or np.nan):.2f} times the old one"
+    if steps:
+        warnings.warn(f"Fine-tuning changed nothing: {reason}. Add data, or fit afresh.", LongcastWarning, stacklevel=3)
+    return fitted
+
+
 class Contest:
-    """On each series' steps after `train_ends`."""
+    """Compares a model with its fine-tuned copy, on each series' steps after `train_ends`."""
 
     def __init__(self, fitted: Fitted, panel: Panel, train_ends: np.ndarray) -> None:
-        self.fitted, self.panel, self.train_ends = fitted, transformed(panel, fitted.request), train_ends
+        self.fitted = fitted
+        self.panel = transformed(panel, fitted.output.log1p)
+        self.train_ends = train_ends
         windows = min(fitted.predictor.affordable_windows, HOLDOUT_WINDOWS)
-        self.holdout = Holdout.of(self.panel, train_ends, fitted.problem, windows)
+        self.holdout = fitted.output.holdout(self.panel, train_ends, fitted.problem, windows)
         self.margin = 1 - max(LUCK / max(self.holdout.horizons, 1) ** 0.5, LEAST_GAIN)
 
     def error(self, fitted: Fitted) -> float:
         return self.holdout.absolute_error(self._forecast(fitted.predictor))
 
     def challenger(self, steps: int = STEPS) -> Fitted | None:
-        """The model, tuned on the steps before. None if it has nothing to tune, or there is too little data."""
+        """The model, fine-tuned on the steps before. None if it has nothing to tune, or there is too little data."""
+        fitted = self.fitted
         if not steps or self.train_ends.max() < 2 or not self.holdout.weight.any():
             return None
         plain = {"checkpoint": None, "time_limit": None, "patience": None, "growing_lookback": False, "progress": False}
-        training = self.fitted.request.training.replace(steps=steps, weight_decay=0.0, **plain)
-        new = self.fitted.predictor.tuned(replace(self.panel, ends=self.train_ends), training)
-        if new is self.fitted.predictor:
+        training = fitted.request.training.replace(steps=steps, weight_decay=0.0, **plain)
+        new = finetuned(fitted.predictor, replace(self.panel, ends=self.train_ends), training)
+        if new is fitted.predictor:
             return None
-        new.factors = calibrate(self.holdout, self._forecast(new))[0] if training.calibrate else None
-        return _having_read(replace(self.fitted, predictor=new), self.panel, self.train_ends)
+        output = fitted.output.uncalibrated()
+        if training.calibrate:
+            output, _ = output.calibrated_on(self.holdout, self._forecast(new), self.panel.timeline)
+        return _having_read(replace(fitted, predictor=new, output=output), self.panel, self.train_ends)
 
     def _forecast(self, predictor: Predictor[Any]) -> np.ndarray:
-        return predictor.uncalibrated(self.panel, self.holdout.origins, self.fitted.problem.horizon)
+        return predictor.predict(self.panel, self.holdout.origins, self.fitted.problem.horizon)
 
 
 def _having_read(fitted: Fitted, panel: Panel, train_ends: np.ndarray) -> Fitted:

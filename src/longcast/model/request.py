@@ -45,6 +45,11 @@ class Request(Settings):
     lower_bound: LowerBound
     training: Training
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """Those of a forecast: the quantiles, and always the median."""
+        return tuple(sorted({*self.quantiles, 0.5}))
+
     def check_roles(self, model: ModelConfig) -> None:
         if self.layout.country and "known" not in model.roles:
             raise LongcastError(f"The model {model.name!r}, as configured, cannot use holidays. Leave out country=.")

@@ -1,24 +1,30 @@
 """What a saved forecaster holds. docs/saving.md describes the format."""
 
 from dataclasses import asdict, replace
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from longcast.data.problem import Problem
-from longcast.disk.archive import Arrays, read_archive, write_archive
+from longcast.disk.archive import read_archive, write_archive
+from longcast.disk.arrays import Arrays, prefixed, under
 from longcast.disk.files import PathLike
-from longcast.errors import LongcastError
+from longcast.disk.migrations import Contents, Manifest
+from longcast.errors import Finding, LongcastError
 from longcast.ingest.schema import Schema
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
+from longcast.output.bounds import Floor
+from longcast.output.residuals import Residuals
+from longcast.output.stage import Output
 from longcast.predictors.base import Outcome
-from longcast.selection.models import make_predictor, model_config
+from longcast.predictors.registry import described, home, make_predictor, model_config, require
+from longcast.selection import ensemble  # noqa: F401 - it registers `auto`
+from longcast.settings import is_built_in
 from longcast.training.devices import pick_device
-from longcast.training.diagnosis import Finding
 from longcast.training.state import HISTORY
 
-WEIGHTS = "weights/"
+WEIGHTS, FACTORS, RESIDUALS = "weights/", "output/factors", "output/residuals/"
 BY_SERIES = ("series", "trained_until", "seen_until")
 
 
@@ -32,38 +38,52 @@ def load(path: PathLike, device: str) -> Fitted:
     return replace(fitted, request=fitted.request.replace(training=fitted.request.training.replace(device=device)))
 
 
-def packed(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
+def packed(fitted: Fitted) -> Contents:
     # The checkpoint's path and the device belong to the machine that trained, not to the model.
     request = fitted.request.replace(training=fitted.request.training.replace(checkpoint=None, device="auto"))
+    state = fitted.predictor.state_dict()
+    weights = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+    outside = [config for config in (fitted.model, *fitted.model.parts) if not is_built_in(type(config))]
     manifest = {
-        "model": {"name": fitted.model.name, **fitted.model.model_dump(mode="json")},
+        "model": described(fitted.model),
         "resolved": fitted.predictor.config.model_dump(mode="json"),
+        "homes": {config.name: home(config) for config in outside},
         "request": request.model_dump(mode="json"),
         "schema": fitted.schema.model_dump(mode="json"),
         "problem": fitted.problem.model_dump(mode="json"),
-        "positive": fitted.positive,
+        "state": {name: value for name, value in state.items() if name not in weights},
+        "positive": fitted.output.floor.positive,
         "findings": [asdict(finding) for finding in fitted.outcome.findings],
         "choice": fitted.outcome.choice,
     }
-    arrays = {name: getattr(fitted, name) for name in BY_SERIES} | {"history": fitted.outcome.history.to_numpy()}
-    arrays |= {WEIGHTS + name: array for name, array in fitted.predictor.state().items()}
+    arrays = {name: getattr(fitted, name) for name in BY_SERIES} | prefixed(WEIGHTS, weights)
+    arrays["history"] = fitted.outcome.history.to_numpy()
+    if fitted.output.factors is not None:
+        arrays[FACTORS] = fitted.output.factors
+    if fitted.output.residuals:
+        arrays |= prefixed(RESIDUALS, fitted.output.residuals._asdict())
     return manifest, arrays
 
 
-def unpacked(manifest: dict[str, Any], arrays: Arrays, path: PathLike, device: str) -> Fitted:
+def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) -> Fitted:
     try:
+        for name, where in manifest["homes"].items():
+            require(name, **where)
         model = model_config(manifest["model"])
+        request = Request(**manifest["request"])
         predictor = make_predictor(type(model)(**manifest["resolved"]), Problem(**manifest["problem"]))
-        predictor.restore({k.removeprefix(WEIGHTS): a for k, a in arrays.items() if k.startswith(WEIGHTS)}, device)
-        findings = [Finding(**finding) for finding in manifest["findings"]]
-        return Fitted(
-            model=model,
-            request=Request(**manifest["request"]),
-            schema=Schema(**manifest["schema"]),
-            predictor=predictor,
-            positive=tuple(manifest["positive"]),
-            outcome=Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"]),
-            **{name: arrays[name] for name in BY_SERIES},
+        predictor.load_state_dict(manifest["state"] | under(WEIGHTS, arrays), device)
+        residuals = under(RESIDUALS, arrays)
+        output = Output(
+            levels=predictor.problem.levels,
+            log1p=request.log1p,
+            floor=Floor(request.lower_bound, tuple(manifest["positive"])),
+            factors=arrays.get(FACTORS),
+            residuals=Residuals(**residuals) if residuals else None,
         )
+        findings = [Finding(**finding) for finding in manifest["findings"]]
+        outcome = Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"])
+        by_series = {name: arrays[name] for name in BY_SERIES}
+        return Fitted(model, request, Schema(**manifest["schema"]), predictor, output, outcome, **by_series)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise LongcastError(f"{path} holds a model that this longcast cannot build: {error}") from error

@@ -74,7 +74,7 @@ class Scoreboard:
             panel, horizon, min(fitted.predictor.affordable_windows // 4, USUAL_WINDOWS), RECENT_SHARE
         )
         if len(origins.series):
-            errors = fitted.validated.forecast(panel, origins, horizon).median - panel.after(origins, horizon)
+            errors = fitted.before_refit.forecast(panel, origins, horizon).median - panel.after(origins, horizon)
             errors = np.abs(errors) / np.array([self._scale(history, labels[n]) for n in origins.series])[:, None]
             usual = float(np.nansum(errors) / max(np.count_nonzero(errors == errors), 1))
             self.scores = self.scores.replace(usual=usual, recent=usual)

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from longcast.disk.archive import read_archive, write_archive
+from longcast.disk.arrays import prefixed, under
 from longcast.disk.files import PathLike
 from longcast.ingest.schema import Schema
 from longcast.model import storage
@@ -21,9 +22,12 @@ def save(
     path: PathLike, first: Fitted, current: Fitted, watch: dict[str, Any], history: History, board: Scoreboard
 ) -> None:
     manifest, arrays = storage.packed(first)
+    manifest["adapted"] = None
     if current is not first:
-        arrays |= {ADAPTED + name: array for name, array in storage.packed(current)[1].items()}
-    tracks, pending = history.tracks.values(), [(name, one) for name, own in board.pending.items() for one in own]
+        manifest["adapted"], adapted = storage.packed(current)
+        arrays |= prefixed(ADAPTED, adapted)
+    tracks = history.tracks.values()
+    pending = [(name, one) for name, own in board.pending.items() for one in own]
     manifest["stream"] = {
         "watch": watch,
         "schema": history.schema.model_dump(mode="json"),
@@ -44,9 +48,10 @@ def save(
 
 def load(path: PathLike, device: str) -> tuple[Fitted, Fitted, dict[str, Any], History, Scoreboard]:
     manifest, arrays = read_archive(path, "stream")
-    fitted, own = storage.unpacked(manifest, arrays, path, device), manifest["stream"]
-    adapted = {name.removeprefix(ADAPTED): array for name, array in arrays.items() if name.startswith(ADAPTED)}
-    current = storage.unpacked(manifest, adapted, path, device) if adapted else fitted
+    own = manifest["stream"]
+    fitted = current = storage.unpacked(manifest, arrays, path, device)
+    if manifest["adapted"]:
+        current = storage.unpacked(manifest["adapted"], under(ADAPTED, arrays), path, device)
     keys, times = (pa.ipc.open_stream(arrays[f"stream/{name}"].tobytes()).read_pandas() for name in ("keys", "time"))
 
     def parts(name: str, listed: list[list[Any]]) -> list[np.ndarray]:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, KeysView
-from copy import copy
 from dataclasses import replace
 from typing import Annotated, Self
 
@@ -15,12 +14,14 @@ from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
 from longcast.ingest.future import completed, read_future
 from longcast.ingest.source import Source
-from longcast.model.fitted import Fitted, transformed
+from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
 from longcast.online import saving
 from longcast.online.adapting import adapted, learnt_steps
 from longcast.online.drift import Drift, Scoreboard
 from longcast.online.history import History
+from longcast.output.stage import transformed
+from longcast.predictors.protocols import with_cache
 from longcast.settings import Settings
 from longcast.tables import Table
 
@@ -71,7 +72,8 @@ class Stream:
         A row for a time that is already held corrects it, cell by cell; an empty cell leaves the old value.
         """
         source = Source(rows, self._history.schema.layout)
-        self._history, was = self._merged(source, self._keep), self.drift
+        was = self.drift
+        self._history = self._merged(source, self._keep)
         self._board.score(self._history, list(source.rows.timeline.labels()))
         if self._watch.adapt:
             best = adapted(self._first, self._current, self._history, self._board)
@@ -89,11 +91,13 @@ class Stream:
         self, future: Table | None = None, *, horizon: int | None = None, series: Iterable[object] | None = None
     ) -> Forecast:
         """What `Forecaster.predict` gives for all the rows so far. `series` lists the ids of those wanted."""
-        fitted, history = self._stretched, self._history if series is None else self._history.only(self._labels(series))
+        fitted = self._stretched
+        history = self._history if series is None else self._history.only(self._labels(series))
         if not history.tracks:
             raise LongcastError("There is no series to forecast. Add rows with update.")
         horizon = fitted.problem.horizon if horizon is None else Plan(horizon=horizon).horizon
-        reach, schema = fitted.predictor.steps_ahead(horizon), history.schema
+        reach = fitted.predictor.steps_ahead(horizon)
+        schema = history.schema
         panel = history.panel(reach, to_last_row=future is not None)
         panel = completed(schema, panel, read_future(schema, future), horizon, reach)
         schema.warn_of_unseen(panel)
@@ -137,18 +141,16 @@ class Stream:
     def _stretched(self) -> Fitted:
         if not self._watch.adapt:
             return self._fitted
-        predictor = copy(self._fitted.predictor)
-        factors = np.ones((1, 1, 1)) if predictor.factors is None else predictor.factors
-        predictor.factors = factors * np.exp(self._board.scores.stretch)
-        return replace(self._fitted, predictor=predictor)
+        return replace(self._fitted, output=self._fitted.output.stretched(np.exp(self._board.scores.stretch)))
 
     def _use(self, current: Fitted) -> None:
-        self._current, self._fitted = current, replace(current, predictor=current.predictor.with_cache())
+        self._current = current
+        self._fitted = replace(current, predictor=with_cache(current.predictor))
 
     def _merged(self, source: Source, keep: int) -> History:
         if self._fitted.request.log1p:  # refuses a negative target now, which would else spoil every later forecast
             lengths, schema = source.rows.lengths, self._fitted.schema.replace(static=())  # an update may lack those
-            transformed(schema.panel(source, 0 * lengths, lengths), self._fitted.request)
+            transformed(schema.panel(source, 0 * lengths, lengths), log1p=True)
         return self._history.merged(source, keep)
 
     def _labels(self, series: Iterable[object]) -> list[str]:

@@ -1,8 +1,14 @@
-"""The value that forecasts may not fall below."""
+"""The value that forecasts may not fall below.
 
+Axes: O origins, N targets.
+"""
+
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from longcast.data.panel import Origins, Panel
 
@@ -13,14 +19,27 @@ def never_negative(panel: Panel) -> list[bool]:
     return (np.fmin.reduce(panel.targets, axis=0, initial=0) == 0).tolist()
 
 
-def floors(bound: LowerBound, positive: tuple[bool, ...], panel: Panel, origins: Origins, lookback: int) -> np.ndarray:
-    """`[origin, target]`. "auto" is zero for a target that was `positive` in training and still is in the window."""
-    shape = len(origins.series), len(positive)
-    if bound != "auto":
-        return np.full(shape, -np.inf if bound is None else bound)
-    floor = np.tile(np.where(positive, 0, -np.inf), (shape[0], 1))
-    for target in np.flatnonzero(np.greater(positive, never_negative(panel))):
-        negatives, start = np.flatnonzero(panel.targets[:, target] < 0), panel.offsets[origins.series]
-        edges = start + np.maximum(origins.step + 1 - lookback, 0), start + origins.step + 1
-        floor[np.less(*np.searchsorted(negatives, edges)), target] = -np.inf
-    return floor
+@dataclass(frozen=True)
+class Floor:
+    """A stated bound, or "auto": zero for a target that was never negative in training, and is not in the window."""
+
+    bound: LowerBound
+    positive: tuple[bool, ...]  # [N] in training
+
+    def __call__(self, negative: Tensor) -> Tensor:
+        """`[O, N]`, from whether each window holds a negative value."""
+        if self.bound == "auto":
+            return torch.where(torch.tensor(self.positive) & ~negative, 0.0, -torch.inf).double()
+        bound = -torch.inf if self.bound is None else self.bound
+        return torch.tensor(bound, dtype=torch.float64).expand(negative.shape)
+
+    def at(self, panel: Panel, origins: Origins, lookback: int) -> Tensor:
+        """`[O, N]` for the windows at these origins."""
+        negative = np.zeros((len(origins.series), len(self.positive)), bool)
+        if self.bound == "auto":
+            for target in np.flatnonzero(np.greater(self.positive, never_negative(panel))):
+                rows = np.flatnonzero(panel.targets[:, target] < 0)
+                start = panel.offsets[origins.series]
+                edges = start + np.maximum(origins.step + 1 - lookback, 0), start + origins.step + 1
+                negative[:, target] = np.less(*np.searchsorted(rows, edges))
+        return self(torch.from_numpy(negative))

@@ -9,45 +9,54 @@ Axes: O origins, H steps ahead, N targets, Q quantile levels, E ends of an inter
 import math
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from longcast.errors import Finding
 from longcast.output.holdout import Holdout
-from longcast.training.diagnosis import Finding
 
 HORIZONS_PER_GROUP = 30  # of held-out data, for each group of steps that gets a factor of its own
 PINNED = 0.05  # a quantile this near its median, against the rest of its forecast, sits on a bound or a tie
 NARROWEST, WIDEST = 0.1, 100.0
+DOUBT_OF_WIDENING, DOUBT_OF_NARROWING = 1, 6  # the horizons of evidence at which half a factor is believed; tuned
 
 
 def calibrate(holdout: Holdout, forecast: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
     """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level."""
-    median, tails = holdout.levels.index(0.5), np.round([min(level, 1 - level) for level in holdout.levels], 6)
-    factors, errors = np.ones(forecast.shape[1:]), int(np.count_nonzero(~np.isnan(holdout.actual)))
+    factors = np.ones(forecast.shape[1:])
+    errors = int(np.count_nonzero(~np.isnan(holdout.actual)))
+    if not errors:
+        return factors, []
     findings: list[Finding] = []
-    centre, inner = np.maximum(forecast[..., median, None], holdout.floor[:, None]), np.ones(forecast.shape[1:3])
-    for tail in np.unique(tails[tails < 0.5])[::-1] if errors else ():
+    tails = np.round([min(level, 1 - level) for level in holdout.levels], 6)
+    centre = holdout.median(forecast)[..., None]
+    factor = np.ones(forecast.shape[1:3])  # a level with too few errors takes that of the one inside it
+    for tail in np.unique(tails[tails < 0.5])[::-1]:
         ends = forecast[..., tails == tail]
-        if errors >= (needed := math.ceil(1 / (tail * ends.shape[-1]) - 1 - 1e-9)):
+        needed = math.ceil(1 / (tail * ends.shape[-1]) - 1 - 1e-9)
+        if errors >= needed:
             room = ends - centre
-            free = (np.abs(room) > PINNED * np.abs(room).mean((1, 3), keepdims=True)) & (ends > holdout.floor[:, None])
-            inner = _factors(
-                (holdout.actual[..., None] - centre) / np.where(free, room, np.nan), tail, holdout.horizons
+            free = (np.abs(room) > PINNED * np.abs(room).mean((1, 3), keepdims=True)) & (
+                ends > holdout.floor[..., None]
             )
+            scores = (holdout.actual[..., None] - centre) / np.where(free, room, np.nan)
+            factor = _factors(scores, tail, holdout.horizons)
         elif not findings:
             findings.append(_too_few(errors, needed, tail))
-        factors[..., tails == tail] = inner[..., None]
+        factors[..., tails == tail] = factor[..., None]
     return factors, findings
 
 
-def calibrated(forecast: np.ndarray, factors: np.ndarray, median: int) -> np.ndarray:
-    """`[O, H, N, Q]`, changed in place and still in order. Steps past the calibrated ones take the last factor."""
-    factors = factors.take(np.arange(forecast.shape[1]), axis=0, mode="clip")
-    centre = forecast[..., median]
-    for levels, further in ((range(median + 1, forecast.shape[-1]), np.maximum), (range(median)[::-1], np.minimum)):
-        inner = centre
-        for level in levels:
-            own = forecast[..., level]
-            inner = further(centre + (own - centre) * factors[..., level], inner, out=own)
-    return forecast
+def calibrated(forecast: Tensor, factors: np.ndarray, median: int) -> Tensor:
+    """`[O, H, N, Q]`, still in order. Steps past the calibrated ones take the last factor."""
+    by_step = torch.from_numpy(factors.take(np.arange(forecast.shape[1]), axis=0, mode="clip"))
+    centre = forecast[..., median, None]
+    quantiles = list((centre + (forecast - centre) * by_step).unbind(-1))
+    for level in range(median + 1, len(quantiles)):
+        quantiles[level] = quantiles[level].maximum(quantiles[level - 1])
+    for level in reversed(range(median)):
+        quantiles[level] = quantiles[level].minimum(quantiles[level + 1])
+    return torch.stack(quantiles, -1)
 
 
 def _factors(scores: np.ndarray, tail: float, horizons: float) -> np.ndarray:
@@ -73,7 +82,7 @@ def _conformal(scores: np.ndarray, tail: float, ends: int, horizons: float) -> n
     from_top = np.floor((count + ends) * tail + 1e-9).astype(int)
     ranked = np.sort(scores, axis=1)[np.arange(len(scores)), np.clip(count - from_top, 0, scores.shape[1] - 1)]
     factor = np.where(from_top > 0, ranked, 1).clip(NARROWEST, WIDEST)
-    return factor ** (horizons / (horizons + np.where(factor > 1, 1, 6)))
+    return factor ** (horizons / (horizons + np.where(factor > 1, DOUBT_OF_WIDENING, DOUBT_OF_NARROWING)))
 
 
 def _too_few(errors: int, needed: int, tail: float) -> Finding:

@@ -3,7 +3,6 @@
 Axes: O origins, H steps ahead, N targets, Q quantile levels.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,19 +13,15 @@ from longcast.data.problem import Problem
 from longcast.output.bounds import never_negative
 
 
-def pinball(actual: np.ndarray, values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """The quantile loss at each point, averaged over the levels, which are the last axis of `values`."""
-    misses = actual[..., None] - values
-    return np.maximum(misses * levels, misses * np.subtract(levels, 1)).mean(-1)
-
-
 @dataclass(frozen=True)
 class Holdout:
+    """Origins after the training data, and what followed them, in the units that a predictor sees."""
+
     origins: Origins
     levels: tuple[float, ...]
     actual: np.ndarray  # [O, H, N] NaN where there is no label, or its weight is zero
     weight: np.ndarray  # [O, H, N] makes errors of all series and targets comparable; zero where there is no label
-    floor: np.ndarray  # [N] 0 for a target that was never negative
+    floor: np.ndarray  # [O, 1, N]
     horizons: float  # how many forecasts would cover the same steps without overlap: the evidence that there is
 
     @classmethod
@@ -46,14 +41,18 @@ class Holdout:
         weight = ~np.isnan(actual) * (0.5 / deviation + 0.5 / size)[origins.series, None]
         if panel.weights is not None:
             weight = weight * np.nan_to_num(panel.after(origins, problem.horizon, panel.weights[:, None]))
-        floor = np.where(never_negative(panel), 0, -np.inf)
+        floor = np.tile(np.where(never_negative(panel), 0, -np.inf), (len(actual), 1, 1))
         horizons = min(held.sum() / problem.horizon, len(actual))
         return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, floor, horizons)
 
     def take(self, which: np.ndarray) -> Self:
-        return replace(self, origins=self.origins.take(which), actual=self.actual[which], weight=self.weight[which])
+        by_origin = {name: getattr(self, name)[which] for name in ("actual", "weight", "floor")}
+        return replace(self, origins=self.origins.take(which), **by_origin)
+
+    def median(self, forecast: np.ndarray) -> np.ndarray:
+        """`[O, H, N]` as it would be published, from `[O, H, N, Q]`."""
+        return np.maximum(forecast[..., self.levels.index(0.5)], self.floor)
 
     def absolute_error(self, forecast: np.ndarray) -> float:
         """The weighted sum, for the median of `[O, H, N, Q]` forecasts."""
-        median = np.maximum(forecast[..., self.levels.index(0.5)], self.floor)
-        return float(np.nansum(np.abs(self.actual - median) * self.weight))
+        return float(np.nansum(np.abs(self.actual - self.median(forecast)) * self.weight))

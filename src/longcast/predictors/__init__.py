@@ -1,1 +1,1 @@
-"""Models behind one small protocol: fit on a panel, give quantiles at origins, save some arrays."""
+"""Models behind one small contract: fit on a panel, give quantiles at origins, save a state. Start at `base.py`."""

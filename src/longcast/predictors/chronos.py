@@ -16,17 +16,17 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import measure
 from longcast.data.windows import Shape, Window
-from longcast.disk.archive import Arrays
 from longcast.errors import LongcastError, needing
 from longcast.layers.inputs import as_flags
-from longcast.layers.quantiles import normal_quantiles
-from longcast.predictors.base import Outcome
+from longcast.output.levels import interpolated
+from longcast.predictors.base import StateDict
 from longcast.predictors.rolling import RollingPredictor
 from longcast.settings import ModelConfig, Reach
 from longcast.training.devices import pick_device, use_bf16
 from longcast.training.settings import Training
 
-CONTEXT, PATCH, MOST_AHEAD, WEIGHTS = 8192, 16, 1024, 120_000_000
+CONTEXT, PATCH, MOST_AHEAD = 8192, 16, 1024  # steps, from its published config
+WEIGHTS = 120_000_000
 TOKENS_AT_ONCE, TOKENS_TO_MEASURE = 2048, 60_000
 MOST_FLAGS = 8
 
@@ -63,9 +63,8 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
         tokens = variables * ((min(problem.lookback, problem.longest) + problem.horizon) // PATCH + 2)
         return int(np.clip(TOKENS_TO_MEASURE // tokens, 24, super().affordable_windows))
 
-    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> None:
         self._open(training.device, training.precision, download=True)
-        return Outcome()
 
     def one_pass(self, window: Window) -> Tensor:
         problem, length, ahead = self.problem, window.past.shape[-1], self.shape.horizon
@@ -79,16 +78,17 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
         quantiles = torch.cat([self._run(part) for part in steps[..., first:].split(size)])
         return scale.restore(quantiles, problem.median)
 
-    def learnt(self) -> Arrays:
+    def state_dict(self) -> StateDict:
         return {"full_precision": np.array(self.precision == "fp32"), "fingerprint": self._fingerprint()}
 
-    def recall(self, learnt: Arrays, device: str) -> None:
-        self._open(device, "fp32" if learnt["full_precision"] else "auto", download=False)
-        if not np.array_equal(learnt["fingerprint"], self._fingerprint()):
+    def load_state_dict(self, state: StateDict, device: str) -> None:
+        self._open(device, "fp32" if state["full_precision"] else "auto", download=False)
+        if not np.array_equal(state["fingerprint"], self._fingerprint()):
             raise LongcastError(f"{self.config.weights!r} now holds other weights than at the fit. Fit again.")
 
     def _open(self, device: str, precision: str, *, download: bool) -> None:
-        self.device, self.precision = pick_device(device), precision
+        self.device = pick_device(device)
+        self.precision = precision
         self.model = _load(self.config.weights, self.device, use_bf16(precision, self.device, WEIGHTS), download)
 
     def _fingerprint(self) -> np.ndarray:
@@ -105,13 +105,7 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
         output = self.model(past, group_ids=groups, future_covariates=future, num_output_patches=-(-ahead // PATCH))
         own = output.quantile_preds.unflatten(0, (windows, variables))[:, : self.problem.targets, :, :ahead]
         own = own.permute(0, 3, 1, 2).sort(-1).values
-        # Other levels lie on the line through their neighbours on the normal scale, which also extends the tails.
-        given, wanted = (
-            own.new_tensor(normal_quantiles(levels))
-            for levels in (self.model.chronos_config.quantiles, self.problem.levels)
-        )
-        low = torch.searchsorted(given, wanted).clamp(1, len(given) - 1) - 1
-        return torch.lerp(own[..., low], own[..., low + 1], (wanted - given[low]) / given.diff()[low])
+        return interpolated(own, tuple(self.model.chronos_config.quantiles), self.problem.levels)
 
 
 @lru_cache(maxsize=1)  # the folds of a backtest share one copy

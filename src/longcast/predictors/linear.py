@@ -20,11 +20,10 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch, normalise
 from longcast.data.windows import Shape, Window
-from longcast.disk.archive import Arrays
 from longcast.layers.history import delayed, filled
 from longcast.layers.inputs import MOST_FLAGS, as_flags
 from longcast.layers.quantiles import normal_quantiles
-from longcast.predictors.base import Outcome
+from longcast.predictors.base import StateDict
 from longcast.predictors.ridge import Design, ridge
 from longcast.predictors.rolling import RollingPredictor
 from longcast.settings import ModelConfig
@@ -45,6 +44,8 @@ class Linear(ModelConfig):
 
 
 class LinearPredictor(RollingPredictor[Linear]):
+    """Solved in closed form, on the processor."""
+
     effects: Tensor  # [N, C] of the known inputs
     weights: Tensor  # [N, F, H]; or [1, F, H] for all targets, when there are no inputs to tell them apart
     offsets: Tensor  # [H, N, Q] from the median, in units of the window's deviation
@@ -56,14 +57,15 @@ class LinearPredictor(RollingPredictor[Linear]):
         self.shape = Shape(problem.horizon, block=lookback)
         self.season = min((season for season in problem.seasons if season < lookback), default=1)
 
-    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> None:
         problem = self.problem
         sampler = Sampler(panel, train_ends, problem, self.shape, self.device)
         # Full windows with every label where the series allows, so that all steps ahead share their equations.
         last = np.maximum(train_ends - 1 - problem.horizon, 0)
         first = np.minimum(problem.lookback - 1, last)
         wanted = min(MOST_WINDOWS, MOST_VALUES // (min(problem.lookback, FINE_LAGS + COARSE_LAGS) + problem.horizon))
-        train, held_out = sampler.spread(first, (last - first + 1) * (train_ends > 1), wanted), sampler.validation()
+        train = sampler.spread(first, (last - first + 1) * (train_ends > 1), wanted)
+        held_out = sampler.validation()
         self.effects = self._learn_effects(sampler, train)
 
         fit = self._design(sampler, train, sampler.train_ends)
@@ -78,14 +80,14 @@ class LinearPredictor(RollingPredictor[Linear]):
             weights.append(best := candidates[losses.argmin()])
             offsets += [self._learn_offsets(own_fit.of(target), own_check.of(target), best) for target in group]
         self.weights, self.offsets = torch.stack(weights), torch.stack(offsets, 1)
-        return Outcome()
 
-    def tuned(self, panel: Panel, training: Training) -> Self:
+    def finetuned(self, panel: Panel, training: Training) -> Self:
         """Solved afresh, with the last horizons choosing the penalty."""
-        twin, held = copy(self), np.minimum(2 * self.problem.horizon, panel.ends // 8)
+        held = np.minimum(2 * self.problem.horizon, panel.ends // 8)
         if (panel.ends - held).max() < self.steps_needed:
             return self
-        twin.learn(panel, panel.ends - held, training, 0)
+        twin = copy(self)
+        twin.fit(panel, panel.ends - held, training)
         return twin
 
     def one_pass(self, window: Window) -> Tensor:
@@ -94,12 +96,12 @@ class LinearPredictor(RollingPredictor[Linear]):
         median = (x.transpose(0, 1) @ self.weights).transpose(0, 1) + known_part
         return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median)
 
-    def learnt(self) -> Arrays:
+    def state_dict(self) -> StateDict:
         return {name: getattr(self, name).numpy() for name in ("effects", "weights", "offsets")}
 
-    def recall(self, learnt: Arrays, device: str) -> None:
+    def load_state_dict(self, state: StateDict, device: str) -> None:
         self.effects, self.weights, self.offsets = (
-            torch.from_numpy(learnt[n]) for n in ("effects", "weights", "offsets")
+            torch.from_numpy(state[n]) for n in ("effects", "weights", "offsets")
         )
 
     def _features(self, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from longcast.data.scaling import measure
 from longcast.data.windows import Shape, Window
 from longcast.layers.history import carried_forward, delayed
 from longcast.layers.quantiles import normal_quantiles
-from longcast.predictors.base import Predictor
+from longcast.predictors.windowed import WindowedPredictor
 from longcast.settings import ModelConfig
 
 
@@ -33,7 +33,7 @@ class SeasonalNaive(Naive):
     season: Lookback | None = None
 
 
-class NaivePredictor(Predictor[Naive]):
+class NaivePredictor(WindowedPredictor[Naive]):
     def __init__(self, config: Naive, problem: Problem) -> None:
         season = 1
         if isinstance(config, SeasonalNaive):

@@ -2,8 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy, deepcopy
+from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,13 +15,12 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.scaling import normalise
+from longcast.data.scaling import Scale, normalise
 from longcast.data.windows import Window
-from longcast.disk.archive import Arrays
 from longcast.errors import LongcastError
 from longcast.layers.quantiles import ordered
 from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConfig
-from longcast.predictors.base import Outcome
+from longcast.predictors.base import FEWEST_WINDOWS, Outcome, StateDict
 from longcast.predictors.cache import Cache
 from longcast.predictors.rolling import RollingPredictor
 from longcast.training.checkpoint import Checkpoint
@@ -33,6 +34,9 @@ _BUILDING = threading.Lock()
 
 
 class NeuralPredictor(RollingPredictor[NetworkConfig]):
+    """Scales a network's windows, trains it and orders its quantiles."""
+
+    iterative = True
     network: Network
     caches: dict[tuple[int, int], Cache] | None = None  # by chunk of windows and phase
 
@@ -43,21 +47,48 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
     @property
     def affordable_windows(self) -> int:
         tokens = self.shape.all_tokens(self.problem.lookback, self.problem.targets)
-        return min(super().affordable_windows, max(HOLDOUT_TOKENS // max(tokens, 1), 32))
+        return min(super().affordable_windows, max(HOLDOUT_TOKENS // max(tokens, 1), FEWEST_WINDOWS))
 
-    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> Outcome:
+        started = time.perf_counter()
         self._build(training.seed, training.device)
         self.network.survey(panel, train_ends)
         sampler = Sampler(panel, train_ends, self.problem, self.shape, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
-        path = training.checkpoint
-        checkpoint = Checkpoint(path, repr(self.config), sampler, training) if path else None
+        checkpoint = Checkpoint(training.checkpoint, self.config, sampler, training) if training.checkpoint else None
         history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
         return Outcome(history, findings)
 
-    def tuned(self, panel: Panel, training: Training) -> Self:
+    def one_pass(self, window: Window) -> Tensor:
+        batch, scale = normalise(window, self.problem, self.shape)
+        return self._quantiles(self.network(batch), scale)
+
+    def forecast(self, window: Window, horizon: int) -> Tensor:
+        if self.shape.jump == 1 or window.span is None or not isinstance(self.network, DenseNetwork):
+            return super().forecast(window, horizon)
+        caches = {} if self.caches is None else self.caches
+        # Patches end at the origin, so each of their phases makes other tokens, and has a cache of its own.
+        key = window.number, int(window.span.steps[0]) % self.shape.block
+        first, cache = self._cached_pass(window, caches.pop(key, None))
+        if cache.bytes * (len(caches) + 1) <= CACHE_BYTES:
+            caches[key] = cache
+        if horizon > self.shape.horizon:
+            cache = cache.repeated(self._copies(horizon))
+
+        def next_pass(paths: Window) -> Tensor:
+            nonlocal cache
+            quantiles, cache = self._cached_pass(paths, cache)
+            return quantiles
+
+        return self._rolled(window, first, next_pass, horizon)
+
+    def with_cache(self) -> Self:
         twin = copy(self)
-        twin.network = deepcopy(self.network).requires_grad_(False)
+        twin.caches = {}
+        return twin
+
+    def finetuned(self, panel: Panel, training: Training) -> Self:
+        twin = self._frozen_copy()
         for layer in twin.network.last_layers():
             layer.requires_grad_()
         sampler = Sampler(panel, panel.ends, self.problem, self.shape, self.device)
@@ -66,32 +97,12 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         Trainer(twin.network, sampler, training, None).run(time.perf_counter())
         return twin
 
-    def with_cache(self) -> Self:
-        twin = copy(self)
-        twin.caches = {}
-        return twin
-
-    def forecast(self, window: Window, horizon: int) -> Tensor:
-        if self.caches is None or self.shape.jump == 1 or window.span is None:
-            return super().forecast(window, horizon)
-        # Patches end at the origin, so each of their phases makes other tokens, and has a cache of its own.
-        key = window.number, int(window.span.steps[0]) % self.shape.block
-        first, cache = self.cached_pass(window, self.caches.pop(key, None))
-        if cache and cache.bytes * (len(self.caches) + 1) <= CACHE_BYTES:
-            self.caches[key] = cache
-        return self.rolled(window, first, cache, horizon)
-
-    def one_pass(self, window: Window) -> Tensor:
-        return self.cached_pass(window, None)[0]
-
-    def cached_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache | None]:
-        batch, scale = normalise(window, self.problem, self.shape)
-        if isinstance(self.network, DenseNetwork) and self.shape.jump > 1:
-            cache = Cache.of(window, batch, self.shape.block, earlier)
-            raw = self.network(batch, cache.layers)
-        else:
-            raw, cache = self.network(batch), None
-        return scale.restore(ordered(raw, self.problem.levels), self.problem.median), cache
+    def traceable(self) -> Callable[[Window], Tensor]:
+        twin = self._frozen_copy()
+        twin.network.cpu()
+        twin.device = torch.device("cpu")
+        twin.shape = replace(self.shape, jump=1)  # a graph has no cache
+        return partial(twin.forecast, horizon=self.problem.horizon)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
         for window in self.windows(panel, origins, self.shape.horizon):
@@ -101,15 +112,30 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
                 return
             yield internals
 
-    def learnt(self) -> Arrays:
+    def state_dict(self) -> StateDict:
         return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
 
-    def recall(self, learnt: Arrays, device: str) -> None:
-        self._build(0, device, most_weights=sum(array.size for array in learnt.values()))
-        self.network.load_state_dict({name: torch.from_numpy(array) for name, array in learnt.items()})
+    def load_state_dict(self, state: StateDict, device: str) -> None:
+        self._build(0, device, most_weights=sum(array.size for array in state.values()))
+        self.network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+
+    def _cached_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache]:
+        batch, scale = normalise(window, self.problem, self.shape)
+        cache = Cache.of(window, batch, self.shape.block, earlier)
+        return self._quantiles(self.network(batch, cache.layers), scale), cache
+
+    def _quantiles(self, raw: Tensor, scale: Scale) -> Tensor:
+        return scale.restore(ordered(raw, self.problem.levels), self.problem.median)
+
+    def _frozen_copy(self) -> Self:
+        twin = copy(self)
+        twin.network = deepcopy(self.network).requires_grad_(False)
+        return twin
 
     def _build(self, seed: int, device: str, most_weights: int = MOST_WEIGHTS) -> None:
-        self.device, thread, count = pick_device(device), threading.get_ident(), 0
+        self.device = pick_device(device)
+        thread = threading.get_ident()
+        count = 0
 
         def count_weights(module: nn.Module, name: str, weight: nn.Parameter) -> None:
             """Runs before a layer's memory is filled, so that an absurd size costs nothing."""

@@ -6,44 +6,65 @@ follows changes that came after the fit. The scheme is that of LEAR (Lago et al.
 Axes: B windows of one target, K examples, L steps of history, H steps ahead, F features, C input channels.
 """
 
+import math
 from typing import ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.windows import Shape, Window
+from longcast.errors import LongcastError
 from longcast.layers.history import filled
 from longcast.layers.inputs import as_flags
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.rolling import RollingPredictor
 from longcast.settings import ModelConfig, Reach
+from longcast.training.settings import Training
 
 FEWEST_EXAMPLES, MOST_EXAMPLES, MOST_STEPS = 60, 730, 36_000
 BINS, INPUT_BINS = 24, 96  # a season enters as this many means; all known inputs together as this many
-HALF_LIFE = 250  # examples
+HALF_LIFE = 250  # examples; tuned, as are the bins, the two below and the gains on the features
 KNEE, PENALTY = 2.5, 12.0  # in mean deviations, beyond which values are tamed; in mean squared outcomes
 
 
-class Recent(ModelConfig):
-    name: ClassVar[str] = "recent ridge"
+class RecentRidge(ModelConfig):
+    """A regression on each series' own recent history. It suits a few long series."""
+
+    name: ClassVar[str] = "recent-ridge"
     reach: ClassVar[Reach] = Reach(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
 
 
-class RecentPredictor(RollingPredictor[Recent]):
-    def __init__(self, config: Recent, problem: Problem) -> None:
-        horizon, seasons = problem.horizon, [season for season in problem.seasons if season > 1]
+class RecentRidgePredictor(RollingPredictor[RecentRidge]):
+    def __init__(self, config: RecentRidge, problem: Problem) -> None:
+        horizon = problem.horizon
+        seasons = [season for season in problem.seasons if season > 1]
         self.period = period = min(seasons, default=max(horizon // 2, 1))
-        long = max((season for season in seasons if season <= 14 * period), default=period)
-        self.back = -(-horizon // long) * long  # to the last time that looked like the steps ahead
-        self.context = max(self.back + 2 * long, 3 * period, 12)
-        self.skipped = -(-horizon // period)  # the latest examples, whose outcome is not known yet
-        lookback = min(problem.lookback, self.context + MOST_EXAMPLES * period, MOST_STEPS)
-        self.examples, self.long = (lookback - self.context) // period + 1 - self.skipped, long
+        self.long = long = max((season for season in seasons if season <= 14 * period), default=period)
+        self.back = math.ceil(horizon / long) * long  # to the last time that looked like the steps ahead
+        self.skipped = math.ceil(horizon / period)  # the latest examples, whose outcome is not known yet
+        context = max(self.back + 2 * long, 3 * period, 12)
+        lookback = min(problem.lookback, context + MOST_EXAMPLES * period, MOST_STEPS)
         super().__init__(config, problem.replace(lookback=lookback))
-        self.shape, self.calendar = Shape(horizon, block=lookback), CalendarChannels(problem.replace(flags=()))
+        self.length = max(lookback, context + self.skipped * period)  # a short window is padded to hold one example
+        self.examples = (self.length - context) // period + 1 - self.skipped
+        self.shape = Shape(horizon, block=self.length)
+        self.calendar = CalendarChannels(problem.replace(flags=()))
+
+    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> None:
+        if not self.can_weigh(panel):
+            raise LongcastError(
+                f"The model {self.config.name!r} learns as it forecasts, when the weights are gone. "
+                "Leave out weight=, or use 'linear'."
+            )
+
+    @staticmethod
+    def can_weigh(panel: Panel) -> bool:
+        return panel.weights is None or np.nanmin(panel.weights) >= 1
 
     @property
     def affordable_windows(self) -> int:
@@ -97,7 +118,7 @@ class RecentPredictor(RollingPredictor[Recent]):
 
     def _of_inputs(self, window: Window) -> Tensor:
         problem, horizon, period = self.problem, self.problem.horizon, self.period
-        length = problem.lookback + horizon
+        length = self.length + horizon
         calendar = window.calendar[:, :length]
         known = filled(as_flags(window.known[:, :length], problem.known, 6).transpose(0, 1), period).transpose(0, 1)
         known = torch.cat([known, calendar[..., len(problem.cycles) :]], -1)
@@ -123,7 +144,7 @@ class RecentPredictor(RollingPredictor[Recent]):
         The forecast's own origin is the last. What lies past the end of `x` is zero.
         """
         origins = self.examples + self.skipped
-        first = self.problem.lookback - (origins - 1) * self.period + start
+        first = self.length - (origins - 1) * self.period + start
         x = F.pad(x[..., first:], (0, (origins - 1) * self.period + width - (x.shape[-1] - first)))
         spans = x.unfold(-1, width, self.period)
         if bins is None or bins >= width:

@@ -19,22 +19,24 @@ from torch import Tensor
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.windows import Shape, Window
-from longcast.disk.archive import Arrays
 from longcast.layers.history import filled
 from longcast.layers.quantiles import normal_quantiles
-from longcast.predictors.base import Outcome, Predictor
+from longcast.predictors.base import StateDict
+from longcast.predictors.windowed import WindowedPredictor
 from longcast.settings import ModelConfig, Reach
 from longcast.training.settings import Training
 
-# In units of one step's noise and wandering together.
+# The grid was tuned, and is in units of one step's noise and wandering together.
 WANDERING = (0.002, 0.03, 0.15, 0.45, 1.0)  # the share of that variance which stays in the level
 TRENDS = ((0, 1), (0.05, 300), (0.3, 300), (2, 1000), (0.3, 10), (1.5, 10))  # slope's deviation, steps that it lasts
 SEASONS = ((0, 1), *product((0.7, 2.5, 10), (12, 300)))  # deviation, seasons that its shape lasts
 FREE_LEVEL, VALUES_AT_ONCE = 1e6, 2**21
 
 
-class Structural(ModelConfig):
-    name: ClassVar[str] = "structural"
+class TrendAndSeason(ModelConfig):
+    """A level, a trend and a season that wander. It reads no inputs, and suits short series."""
+
+    name: ClassVar[str] = "trend-and-season"
     reach: ClassVar[Reach] = Reach(steps=120, horizons=2, seasons=3, most=160, learnt=False)
 
     @property
@@ -42,10 +44,10 @@ class Structural(ModelConfig):
         return ()
 
 
-class StructuralPredictor(Predictor[Structural]):
+class TrendAndSeasonPredictor(WindowedPredictor[TrendAndSeason]):
     prior: Tensor  # [2 G] log weights: for the series as it is, and then for its logarithm
 
-    def __init__(self, config: Structural, problem: Problem) -> None:
+    def __init__(self, config: TrendAndSeason, problem: Problem) -> None:
         lookback = min(problem.lookback, config.reach.most, 3 * problem.longest // 2 + 1)  # room for newer data
         super().__init__(config, problem.replace(lookback=lookback))
         self.shape = Shape(problem.horizon, block=self.problem.lookback)
@@ -54,7 +56,7 @@ class StructuralPredictor(Predictor[Structural]):
             [(w, *t, *s) for w, t, s in product(WANDERING, TRENDS, SEASONS[: 1 if self.season == 1 else None])]
         ).double()
 
-    def learn(self, panel: Panel, train_ends: np.ndarray, training: Training, started: float) -> Outcome:
+    def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> None:
         """The series of a panel lend each other their likeliest points of the grid."""
         origins = Origins.among(train_ends - 1, (train_ends > 2) * 1, max(512 // self.problem.targets, 1))
         if panel.weights is not None:
@@ -65,7 +67,6 @@ class StructuralPredictor(Predictor[Structural]):
         evidence = [torch.cat([self._evidence(*form)[0] for form in _forms(part)]) for part in parts]
         for _ in range(5 if evidence else 0):
             self.prior = ((torch.cat(evidence, 1) + self.prior[:, None]).softmax(0).sum(1) + 20 * start).log()
-        return Outcome()
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
         links, variance = self._ahead(horizon)
@@ -86,11 +87,11 @@ class StructuralPredictor(Predictor[Structural]):
             quantiles.append(past[0, :, None, None] + total)
         return torch.cat(quantiles).unflatten(0, window.past.shape[:2]).transpose(1, 2)
 
-    def learnt(self) -> Arrays:
+    def state_dict(self) -> StateDict:
         return {"prior": self.prior.numpy()}
 
-    def recall(self, learnt: Arrays, device: str) -> None:
-        self.prior = torch.from_numpy(learnt["prior"])
+    def load_state_dict(self, state: StateDict, device: str) -> None:
+        self.prior = torch.from_numpy(state["prior"])
 
     def _parts(self, window: Window) -> tuple[Tensor, ...]:
         """`[L, S]` newest first, with gaps filled and NaN before the first reading."""

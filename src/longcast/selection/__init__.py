@@ -1,1 +1,1 @@
-"""`auto`: which models to try on a table, and how to blend them."""
+"""`auto`: a search among candidates, and the ensemble that it makes of the best."""

@@ -20,7 +20,9 @@ from longcast.layers.quantiles import normal_quantiles
 from longcast.output.holdout import Holdout
 
 LOGIT, DRIFT, STRETCH, DISAGREEMENT = range(4)
-ROUNDS, RATE, CAUTION, MOST_EVIDENCE = 40, 0.1, 0.3, 200
+ROUNDS, RATE, MOMENTUM = 40, 0.2, 0.7  # of the descent; tuned, as are the next three
+CAUTION, MOST_EVIDENCE = 0.3, 200
+WIDENING = 0.3  # of an interval, by the members' disagreement
 LEAST_SHARE = 0.04
 MOST_VALUES = 2**16  # of the holdout, to learn a dozen numbers from
 
@@ -50,13 +52,13 @@ class Blend:
         parts, levels = _parts(forecasts, problem), torch.tensor(problem.levels)
         blend, mean, square = cls(start.clone().requires_grad_(), problem), torch.zeros(()), torch.zeros(())
         for done in range(1, ROUNDS + 1):
-            misses = actual[..., None] - torch.maximum(blend._combined(*parts), floor[:, None])
+            misses = actual[..., None] - torch.maximum(blend._combined(*parts), floor[..., None])
             loss = (misses * (levels - 1) + misses.relu()).sum(-1).mul(weight).sum()
             doubt = CAUTION / evidence * (blend.parameters - start).square().sum()
             (gradient,) = torch.autograd.grad((loss + 1e-300).log() + doubt, blend.parameters)
-            # Adam, written out because importing torch's costs more than all of this.
-            mean, square = 0.7 * mean + 0.3 * gradient, square + gradient.square()
-            blend.parameters.data -= RATE * (1 - done / ROUNDS) * 2 * mean / (square / done + 1e-12).sqrt()
+            # Momentum over the root mean square of all gradients so far, at a rate that falls to zero.
+            mean, square = MOMENTUM * mean + (1 - MOMENTUM) * gradient, square + gradient.square()
+            blend.parameters.data -= RATE * (1 - done / ROUNDS) * mean / (square / done + 1e-12).sqrt()
         return cls(blend.parameters.detach(), problem)
 
     @classmethod
@@ -90,7 +92,7 @@ class Blend:
         stretched, doubted = (
             weights * self.parameters[row, :, None, None, None].exp() for row in (STRETCH, DISAGREEMENT)
         )
-        disagreement = 0.3 * (doubted * (medians - median).abs()).sum(0)
+        disagreement = WIDENING * (doubted * (medians - median).abs()).sum(0)
         normal = torch.tensor(normal_quantiles(self.problem.levels))
         return median[..., None] + (stretched[..., None] * gaps).sum(0) + disagreement[..., None] * normal
 

@@ -11,16 +11,17 @@ KEPT_BACK = 0.1  # of the time, for forecasting the held-out data and blending
 
 class Budget:
     def __init__(self, training: Training, started: float) -> None:
-        self.training, self.shared = training, 0
+        self.training = training
+        self.shared = 0
         limit = training.time_limit or math.inf
-        self.deadline, self.hurried = started + limit * (1 - KEPT_BACK), limit < HURRIED
+        self.deadline = started + limit * (1 - KEPT_BACK)
+        self.hurried = limit < HURRIED
         self.windows = int(min(32 + WINDOWS_A_SECOND * limit, 2**31))
 
     def share(self, among: int) -> Training:
         """The settings for the next of so many networks. What one does not use passes to the others."""
-        training, self.shared = self.training, self.shared + 1
-        if training.time_limit:
-            training = training.replace(time_limit=max((self.deadline - time.perf_counter()) / among, 1e-3))
+        self.shared += 1
+        training = self.training.within((self.deadline - time.perf_counter()) / among)
         if training.checkpoint and self.shared > 1:
             training = training.replace(checkpoint=f"{training.checkpoint}.{self.shared}")
         return training

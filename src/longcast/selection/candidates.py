@@ -7,10 +7,12 @@ import numpy as np
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.networks.timer_xl import TimerXL
+from longcast.predictors.chronos import Chronos2
 from longcast.predictors.linear import Linear
 from longcast.predictors.naive import Naive, SeasonalNaive
-from longcast.predictors.recent import FEWEST_EXAMPLES, Recent, RecentPredictor
-from longcast.predictors.structural import Structural
+from longcast.predictors.recent import FEWEST_EXAMPLES, RecentRidge, RecentRidgePredictor
+from longcast.predictors.structural import TrendAndSeason
+from longcast.selection.auto import Auto
 from longcast.settings import ModelConfig
 
 VALUES_FOR_NETWORKS = 200
@@ -25,9 +27,20 @@ class Candidate(NamedTuple):
     trust: float  # its log odds before the held-out data has spoken
 
 
-def candidates(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
+def candidates(config: Auto, panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
+    if config.pretrained:
+        # Chronos-2 is too slow for a large holdout, so the others are blended on one first, and then meet it as one.
+        chronos = Chronos2() if config.pretrained is True else Chronos2(weights=config.pretrained)
+        return [Candidate("chronos-2", chronos, 0), Candidate("our own models", config.replace(pretrained=False), 0)]
+    own = _own(panel, problem, hurried=hurried)
+    known = [candidate.config for candidate in own]
+    return own + [Candidate(model.name, model, 0) for model in config.candidates if model not in known]
+
+
+def _own(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
     """The quick ones first, so that the networks can share what is left of a time limit."""
-    walk, learnable = looks_like_a_random_walk(panel, problem), problem.longest > problem.horizon
+    walk = looks_like_a_random_walk(panel, problem)
+    learnable = problem.longest > problem.horizon
     networks = learnable and problem.values >= VALUES_FOR_NETWORKS
     offered = [
         Candidate("naive (the history looks like a random walk)" if walk else "naive", Naive(), 4 if walk else -3)
@@ -36,10 +49,10 @@ def candidates(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candida
         offered.append(Candidate("seasonal naive", SeasonalNaive(), -3))
     if hurried and networks:
         return [*offered, Candidate("timer-xl", TimerXL(), 0)]
-    if problem.longest < SHORT and problem.horizon <= Structural.reach.most:
-        offered.append(Candidate("trend and season", Structural(), 0))
+    if problem.longest < SHORT and problem.horizon <= TrendAndSeason.reach.most:
+        offered.append(Candidate("trend and season", TrendAndSeason(), 0))
     if _suits_recent(panel, problem):
-        offered.append(Candidate("recent ridge", Recent(), 0))
+        offered.append(Candidate("recent ridge", RecentRidge(), 0))
     elif learnable:
         offered.append(Candidate("linear", Linear(), -1 if problem.has_inputs else -3))
     if networks:
@@ -48,9 +61,9 @@ def candidates(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candida
 
 
 def _suits_recent(panel: Panel, problem: Problem) -> bool:
-    if panel.weights is not None and np.nanmin(panel.weights) < 1:  # it learns as it forecasts, when they are gone
+    if not RecentRidgePredictor.can_weigh(panel):
         return False
-    examples = RecentPredictor(Recent(), problem.reaching(Recent())).examples
+    examples = RecentRidgePredictor(RecentRidge(), problem.reaching(RecentRidge())).examples
     return len(panel.ends) * problem.targets <= MOST_RIDGES and examples >= FEWEST_EXAMPLES
 
 

@@ -1,19 +1,9 @@
 """Reading a fit's history, and naming what went wrong in plain words."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 import numpy as np
 import pandas as pd
 
-
-@dataclass(frozen=True)
-class Finding:
-    kind: Literal["divergence", "plateau", "overfitting", "constant forecast", "few errors"]
-    message: str
-
-    def __str__(self) -> str:
-        return self.message
+from longcast.errors import Finding
 
 
 def diverged(rate: float, what: str) -> str:

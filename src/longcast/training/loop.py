@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from longcast.errors import LongcastError
+from longcast.errors import Finding, LongcastError
 from longcast.networks.base import Network
 from longcast.training.checkpoint import Checkpoint
-from longcast.training.diagnosis import Finding, diagnose, diverged
+from longcast.training.diagnosis import diagnose, diverged
 from longcast.training.progress import Show, progress_bar
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training

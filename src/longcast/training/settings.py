@@ -2,11 +2,13 @@
 
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from longcast.settings import Settings
+
+OF_THE_RUN = {"checkpoint", "device", "progress"}  # settings that belong to one run, and not to its result
 
 
 class Training(Settings):
@@ -34,3 +36,7 @@ class Training(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     progress: bool | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+
+    def within(self, seconds: float) -> Self:
+        """With its time limit, if it has one, changed to what is left of it."""
+        return self.replace(time_limit=max(seconds, 1e-3)) if self.time_limit else self

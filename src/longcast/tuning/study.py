@@ -35,20 +35,20 @@ class Study:
 
     @classmethod
     @contextmanager
-    def opened(cls, path: Path | None, subject: str, seed: int) -> Iterator["Study"]:
-        """`subject` stands for the data and the settings. A file resumes only the search that made it."""
+    def opened(cls, path: Path | None, subjects: list[str], seed: int) -> Iterator["Study"]:
+        """Each of `subjects` stands for the data and the settings. A file resumes only the search that made it."""
         level = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         try:
             with warnings.catch_warnings(action="ignore"):
                 storage = _storage(path) if path else None
                 study = optuna.create_study(storage=storage, study_name="longcast", load_if_exists=True)
-                if study.user_attrs.get("subject", subject) != subject:
+                if study.user_attrs.get("subject", subjects[0]) not in subjects:
                     raise LongcastError(
                         f"The study {path} belongs to a search with other data or settings. "
                         "Delete it to start afresh, or name another file."
                     )
-                study.set_user_attr("subject", subject)
+                study.set_user_attr("subject", subjects[0])
                 yield cls(study, seed)
         except optuna.exceptions.StorageInternalError as error:
             raise LongcastError(f"Cannot write the study {path}. Check that its disk has room.") from error

@@ -14,6 +14,7 @@ import tomli_w
 
 from longcast.disk.archive import digest
 from longcast.disk.files import check_writable, replacing
+from longcast.disk.fingerprints import fingerprint, json_in_version_1, repr_in_version_1
 from longcast.engine import Engine
 from longcast.errors import LongcastError
 from longcast.evaluation.folds import Plan
@@ -21,6 +22,7 @@ from longcast.model.fitted import Fitted
 from longcast.model.request import Request
 from longcast.settings import ModelConfig
 from longcast.training.loop import PATIENCE, usual_steps
+from longcast.training.settings import OF_THE_RUN
 from longcast.tuning.limits import Limits
 from longcast.tuning.spaces import space
 from longcast.tuning.study import Changes, Study, described
@@ -28,7 +30,6 @@ from longcast.tuning.study import Changes, Study, described
 log = logging.getLogger("longcast")
 FOLD_SHARE, MOST_WINDOWS, MOST_FORECASTS = 0.05, 60, 20_000
 FEWEST_FITS = 12  # that a time limit must have room for
-UNFITTED = {"checkpoint", "device", "progress"}  # settings that belong to a run, and not to its result
 
 
 def tuned(engine: Engine, model: ModelConfig, request: Request, limits: Limits) -> tuple[Fitted, pd.DataFrame]:
@@ -37,7 +38,7 @@ def tuned(engine: Engine, model: ModelConfig, request: Request, limits: Limits) 
         check_writable(path)
     stated = _stated(model, request)
     folds = Folds(engine, model, request, limits)
-    with Study.opened(limits.study, folds.subject(), request.training.seed) as study:
+    with Study.opened(limits.study, folds.subjects(), request.training.seed) as study:
         defaults = study.remembered("defaults", folds.of_defaults)
         ladders = {name: ladder for name, ladder in defaults["space"].items() if name not in stated}
 
@@ -118,7 +119,8 @@ class Folds:
         ladders = space(fits[0].predictor.config, fits[0].problem, steps=self.steps, positive=positive)
         return {"losses": losses, "seconds": (time.perf_counter() - started) / len(losses), "space": ladders}
 
-    def subject(self) -> str:
+    def subjects(self) -> list[str]:
+        """A digest of the data and the settings; and the same as studies of format version 1 have it."""
         source, roles = self.engine.source, self.engine.source.layout.roles
         names = [roles.time, *roles.id, *roles.target, *roles.inputs, roles.weight]
         hashes = [
@@ -126,8 +128,10 @@ class Folds:
             for name in filter(None, names)
             for part in source.parts()
         ]
-        request = self.request.model_dump_json(exclude={"training": UNFITTED})
-        return digest(f"{self.model!r}{request}{self.backs}", {"table": np.array(hashes)})
+        free = {"training": OF_THE_RUN}
+        now = self.model.name + fingerprint(self.model) + fingerprint(self.request, free)
+        earlier = repr_in_version_1(self.model) + json_in_version_1(self.request, free)
+        return [digest(f"{text}{self.backs}", {"table": np.array(hashes)}) for text in (now, earlier)]
 
 
 def _stated(model: ModelConfig, request: Request) -> set[str]:
@@ -146,7 +150,7 @@ def _write_config(path: Path, model: ModelConfig, request: Request) -> None:
     settings |= request.model_dump(mode="json", exclude={"layout", "training"}, exclude_none=True)
     settings.setdefault("lower_bound", "none")
     settings["model"] = {"name": model.name} | model.model_dump(**how)
-    settings["training"] = request.training.model_dump(exclude=UNFITTED, **how)
+    settings["training"] = request.training.model_dump(exclude=OF_THE_RUN, **how)
     text = tomli_w.dumps({name: value for name, value in settings.items() if name != "season" or value})
     if str(path) == "-":
         sys.stdout.write(text)

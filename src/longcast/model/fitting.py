@@ -1,0 +1,97 @@
+"""One fit, from a table to a `Fitted`."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from longcast.data.panel import Panel
+from longcast.errors import LongcastError
+from longcast.ingest.problem import problem_of
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Source
+from longcast.ingest.split import split_targets
+from longcast.model.fitted import Fitted
+from longcast.model.request import Request
+from longcast.output.bounds import Floor, never_negative
+from longcast.output.stage import Output, transformed
+from longcast.predictors.base import Outcome, Predictor
+from longcast.predictors.registry import make_predictor
+from longcast.selection.ensemble import Ensemble
+from longcast.selection.search import Search
+from longcast.settings import ModelConfig
+from longcast.training.progress import announce
+from longcast.training.settings import Training
+
+log = logging.getLogger("longcast")
+
+
+def fit_model(
+    source: Source,
+    model: ModelConfig,
+    request: Request,
+    stops: np.ndarray | None = None,
+    check: Callable[[Schema], object] | None = None,
+) -> Fitted:
+    """Fit on the table, or on each series' first `stops` steps. `check` may still refuse before training starts."""
+    started = time.perf_counter()
+    timeline = source.rows.timeline
+    starts, ends = source.target_spans(stops)
+    if (empty := ~ends.any(axis=1)).any():
+        name = source.layout.roles.target[int(empty.argmax())]
+        raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
+    starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, request.horizon)
+    schema = Schema.learn(source, split)
+    panel = transformed(schema.panel(source, starts, ends, weighted=True), request.log1p)
+    train_ends = np.maximum(split - starts, 0)
+
+    problem = problem_of(
+        schema,
+        panel,
+        train_ends,
+        horizon=request.horizon,
+        levels=request.levels,
+        lookback=request.lookback,
+        seasons=request.season,
+        centre=request.centre,
+    )
+    predictor = make_predictor(model, problem.reaching(model))
+    held = int((panel.ends - train_ends)[train_ends.argmax()])
+    if train_ends.max() < predictor.steps_needed:
+        raise LongcastError(
+            f"The model {model.name!r} needs a series of at least {predictor.steps_needed + held:,} steps for this "
+            f"horizon{f' and {held:,} of validation' if held else ''}, and the longest has {panel.ends.max():,}. "
+            "Add history, shorten the horizon, or use 'naive' or 'seasonal-naive'."
+        )
+    if check:
+        check(schema)
+
+    log.info("Fitting %s; the last %d steps validate.", model.name, held)
+    output = Output(problem.levels, request.log1p, Floor(request.lower_bound, tuple(never_negative(panel))))
+    predictor, output, outcome = _trained(predictor, output, panel, train_ends, request.training, started)
+    announce(outcome.choice, request.training.progress)
+    log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
+    until = (timeline.instants(np.arange(len(ends)), end - 1) for end in (split, ends))
+    return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), *until)
+
+
+def _trained(
+    predictor: Predictor[Any], output: Output, panel: Panel, train_ends: np.ndarray, training: Training, started: float
+) -> tuple[Predictor[Any], Output, Outcome]:
+    """Fit the predictor, and then calibrate the output on its forecasts of the held-out steps."""
+    if isinstance(predictor, Ensemble):
+        search = Search(predictor.problem, panel, train_ends, output)
+        predictor, outcome, holdout, raw = search.run(predictor.config, training, started)
+    else:
+        left = training.within((training.time_limit or 0) - (time.perf_counter() - started))
+        outcome = predictor.fit(panel, train_ends, left) or Outcome()
+        if training.calibrate:
+            holdout = output.holdout(panel, train_ends, predictor.problem, predictor.affordable_windows)
+            raw = predictor.predict(panel, holdout.origins, predictor.problem.horizon)
+    if not training.calibrate:
+        return predictor, output, outcome
+    output, findings = output.calibrated_on(holdout, raw, panel.timeline)
+    return predictor, output, replace(outcome, findings=outcome.findings + findings)

@@ -1,0 +1,35 @@
+"""Moving between sets of quantile levels."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longcast.layers.quantiles import normal_quantiles
+
+Levels = tuple[float, ...]
+
+
+def interpolated(quantiles: Tensor, given: Levels, wanted: Levels) -> Tensor:
+    """`[..., wanted]` from `[..., given]`.
+
+    A level lies on the line through its neighbours on the normal scale, which also extends the tails.
+    """
+    if given == wanted:
+        return quantiles
+    below, share = _places(given, wanted)
+    index = torch.tensor(below, device=quantiles.device)
+    low, high = quantiles.index_select(-1, index), quantiles.index_select(-1, index + 1)
+    between = low + (high - low) * quantiles.new_tensor(share)
+    # Rounding must not carry a level past its upper neighbour, or the next level could lie below it.
+    inside = torch.tensor([part <= 1 for part in share], device=quantiles.device)
+    return torch.where(inside, between.minimum(high), between)
+
+
+@lru_cache(maxsize=16)
+def _places(given: Levels, wanted: Levels) -> tuple[list[int], list[float]]:
+    """For each wanted level: its lower neighbour, and how far it lies towards the next."""
+    known, asked = np.array(normal_quantiles(given)), np.array(normal_quantiles(wanted))
+    below = np.searchsorted(known, asked, side="right").clip(1, len(known) - 1) - 1
+    return below.tolist(), ((asked - known[below]) / np.diff(known)[below]).tolist()

@@ -1,0 +1,78 @@
+"""The one way from a predictor's raw quantiles to a published forecast. An exported file traces the same code.
+
+Axes: O origins, H steps ahead, N targets, Q quantile levels.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from longcast.data.panel import Panel
+from longcast.data.problem import Problem
+from longcast.data.timeline import Timeline
+from longcast.disk import scratch
+from longcast.errors import Finding, LongcastError
+from longcast.output.bounds import Floor, never_negative
+from longcast.output.calibration import calibrate, calibrated
+from longcast.output.holdout import Holdout
+from longcast.output.levels import Levels
+from longcast.output.residuals import Residuals
+
+LARGEST_LOG = 700  # whose exponential float64 still holds
+
+
+@dataclass(frozen=True)
+class Output:
+    """What is done to a predictor's quantiles, and what was learnt from its held-out errors."""
+
+    levels: Levels  # the predictor's
+    log1p: bool
+    floor: Floor
+    factors: np.ndarray | None = None  # [H, N, Q] from calibration
+    residuals: Residuals | None = None
+
+    def __call__(self, raw: Tensor, floor: Tensor) -> Tensor:
+        """`[O, H, N, Q]` in the user's units, and not below the `[O, N]` floor."""
+        values = self._calibrated(raw)
+        if self.log1p:  # a rising function keeps quantiles as they are
+            values = values.clamp(max=LARGEST_LOG).expm1()
+        return values.maximum(floor[:, None, :, None])
+
+    def holdout(self, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int) -> Holdout:
+        """Of a panel that is transformed already."""
+        return Holdout.of(panel, train_ends, problem, most)
+
+    def calibrated_on(self, holdout: Holdout, raw: np.ndarray, timeline: Timeline) -> tuple[Self, list[Finding]]:
+        """With the factors that these forecasts of the holdout ask for, and the errors that remain."""
+        factors, findings = calibrate(holdout, raw)
+        output = replace(self, factors=factors)
+        forecast = output._calibrated(torch.from_numpy(raw)).numpy()
+        return replace(output, residuals=Residuals.of(holdout, forecast, timeline)), findings
+
+    def uncalibrated(self) -> Self:
+        return replace(self, factors=None, residuals=None)
+
+    def stretched(self, factors: np.ndarray) -> Self:
+        """With `[Q]` further factors on each quantile's distance from the median."""
+        return replace(self, factors=factors[None, None] * (1 if self.factors is None else self.factors))
+
+    def _calibrated(self, raw: Tensor) -> Tensor:
+        return raw if self.factors is None else calibrated(raw, self.factors, self.levels.index(0.5))
+
+
+def transformed(panel: Panel, log1p: bool) -> Panel:
+    """The panel that a predictor sees, which `Output` undoes."""
+    if not log1p:
+        return panel
+    if not all(never_negative(panel)):
+        row = int((panel.targets < 0).any(axis=1).argmax())
+        series = int(np.searchsorted(panel.offsets, row, side="right")) - 1
+        raise LongcastError(
+            f"log1p needs targets of zero or more, but {panel.timeline.name(series)} has "
+            f"{np.nanmin(panel.targets[row]):g} at {panel.timeline.when(series, row - panel.offsets[series])}. "
+            "Correct it, or turn log1p off."
+        )
+    return replace(panel, targets=np.log1p(panel.targets, out=scratch.empty(panel.targets.shape)))
