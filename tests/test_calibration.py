@@ -69,3 +69,16 @@ def test_a_model_s_intervals_hold_and_survive_saving(model, tmp_path):
     assert before.metrics["coverage"] != pytest.approx(0.8, abs=0.05)
     assert before.to_pandas().forecast.equals(after.to_pandas().forecast)
     assert loaded.to_pandas()[LEVELS].equals(after.to_pandas()[LEVELS])
+
+
+@pytest.mark.parametrize("model", ["naive", "linear"])
+def test_a_stated_bound_is_calibrated_as_zero_would_be(model):
+    values = np.random.default_rng(0).normal(0, 1, 190).clip(0)  # half of them lie on the bound
+    at_zero, at_fifty = (forecaster(model, lower_bound=bound).forecast(daily(values + bound)) for bound in (0, 50))
+    assert at_fifty.values - 50 == pytest.approx(at_zero.values, abs=1e-4)
+
+
+def test_without_a_bound_a_positive_target_is_calibrated_as_any_other():
+    values = np.random.default_rng(0).exponential(1, 300)
+    positive, shifted = (forecaster("naive", lower_bound=None).forecast(daily(values - k)) for k in (0, 100))
+    assert shifted.values + 100 == pytest.approx(positive.values)

@@ -3,8 +3,9 @@
 Axes: O origins, N targets.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -32,6 +33,12 @@ class Floor:
             return torch.where(torch.tensor(self.positive) & ~negative, 0.0, -torch.inf).double()
         bound = -torch.inf if self.bound is None else self.bound
         return torch.tensor(bound, dtype=torch.float64).expand(negative.shape)
+
+    def logarithmic(self) -> Self:
+        """The same floor for log(1 + target), which is always above a bound of -1 or less."""
+        if self.bound is None or self.bound == "auto":
+            return self
+        return replace(self, bound=math.log1p(self.bound) if self.bound > -1 else None)
 
     def at(self, panel: Panel, origins: Origins, lookback: int) -> Tensor:
         """`[O, N]` for the windows at these origins."""

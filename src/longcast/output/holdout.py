@@ -10,7 +10,7 @@ import numpy as np
 
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.output.bounds import never_negative
+from longcast.output.bounds import Floor
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Holdout:
     horizons: float  # how many forecasts would cover the same steps without overlap: the evidence that there is
 
     @classmethod
-    def of(cls, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int) -> Self:
+    def of(cls, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int, floor: Floor) -> Self:
         """Up to `most` origins whose targets all lie after the training data."""
         first = np.maximum(train_ends, 1) - 1
         held = np.maximum(panel.ends - 1 - first, 0)
@@ -41,9 +41,9 @@ class Holdout:
         weight = ~np.isnan(actual) * (0.5 / deviation + 0.5 / size)[origins.series, None]
         if panel.weights is not None:
             weight = weight * np.nan_to_num(panel.after(origins, problem.horizon, panel.weights[:, None]))
-        floor = np.tile(np.where(never_negative(panel), 0, -np.inf), (len(actual), 1, 1))
+        lowest = floor.at(panel, origins, problem.lookback).numpy()[:, None]
         horizons = min(held.sum() / problem.horizon, len(actual))
-        return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, floor, horizons)
+        return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, lowest, horizons)
 
     def take(self, which: np.ndarray) -> Self:
         by_origin = {name: getattr(self, name)[which] for name in ("actual", "weight", "floor")}

@@ -43,7 +43,7 @@ class Output:
 
     def holdout(self, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int) -> Holdout:
         """Of a panel that is transformed already."""
-        return Holdout.of(panel, train_ends, problem, most)
+        return Holdout.of(panel, train_ends, problem, most, self.floor.logarithmic() if self.log1p else self.floor)
 
     def calibrated_on(self, holdout: Holdout, raw: np.ndarray, timeline: Timeline) -> tuple[Self, list[Finding]]:
         """With the factors that these forecasts of the holdout ask for, and the errors that remain."""
