@@ -8,9 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from longcast.data.panel import Origins, Panel
+from longcast.data.panel import Origins, Panel, spread_out
 from longcast.data.problem import Problem
+from longcast.data.timeline import Timeline
 from longcast.output.bounds import Floor
+
+FEWEST_DATES = 8  # where not every series can have so many, fewer series are held out
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,11 @@ class Holdout:
 
     @classmethod
     def of(cls, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int, floor: Floor) -> Self:
-        """Up to `most` origins whose targets all lie after the training data."""
+        """Up to `most` origins whose targets all lie after the training data, on dates that the series share."""
         first = np.maximum(train_ends, 1) - 1
         held = np.maximum(panel.ends - 1 - first, 0)
         # Where little is held out, forecasts that run past the end still say something of their first steps.
-        origins = Origins.among(first, np.maximum(held - problem.horizon + 1, (held + 1) // 2), most)
+        origins = _on_shared_dates(panel.timeline, first, np.maximum(held - problem.horizon + 1, (held + 1) // 2), most)
         actual = panel.after(origins, problem.horizon)
 
         # As in training, half the weight treats all series alike and half follows their size.
@@ -56,3 +59,21 @@ class Holdout:
     def absolute_error(self, forecast: np.ndarray) -> float:
         """The weighted sum, for the median of `[O, H, N, Q]` forecasts."""
         return float(np.nansum(np.abs(self.actual - self.median(forecast)) * self.weight))
+
+
+def _on_shared_dates(timeline: Timeline, first: np.ndarray, counts: np.ndarray, most: int) -> Origins:
+    """Up to `most` of the `counts` steps of each series from `first`. In order, and always the same.
+
+    Whole dates are drawn, so that the errors also show which series err together.
+    """
+    usable = np.flatnonzero(counts)
+    if len(usable) <= 1 or counts.sum() <= most:
+        return Origins.among(first, counts, most)
+    random = np.random.default_rng(0)
+    room = max(int(most / min(FEWEST_DATES, counts[usable].mean())), 1)
+    series = np.sort(random.choice(usable, min(room, len(usable)), replace=False))
+    run, place = spread_out(counts[series])
+    offered = Origins(series[run], first[series[run]] + place)
+    _, date, sizes = np.unique(timeline.instants(*offered), return_inverse=True, return_counts=True)
+    order = random.permutation(len(sizes))
+    return offered.take(np.isin(date, order[np.cumsum(sizes[order]) <= most]))
