@@ -1,5 +1,7 @@
 """What happens after a predictor: the errors that are kept, the levels and the mean."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,3 +32,19 @@ def test_kept_errors_are_bounded(monkeypatch):
     kept = forecaster("naive", id="store").fit(stores(A=wave(), B=wave(seed=1)))._fitted.output.residuals
     assert kept.errors.shape == (10, 7, 1)
     assert len(set(kept.cutoff)) == 5
+
+
+def test_many_levels_come_from_a_few_and_a_normal_forecast_stays_exact():
+    levels, table = np.arange(1, 200) / 200, daily(100 + 2 * (np.arange(60) % 2))
+    fitted = forecaster("naive", horizon=1, quantiles=levels, training={"calibrate": False}).fit(table)
+    assert len(fitted._fitted.problem.levels) == 17
+    assert fitted.predict(table).values.ravel() == pytest.approx([NormalDist(102, 2).inv_cdf(p) for p in levels])
+
+
+def test_many_levels_stay_in_order_and_stream(tmp_path):
+    table = daily(np.random.default_rng(0).poisson(0.7, 300))
+    forecaster("linear", quantiles=np.arange(1, 100) / 100).fit(table).save(tmp_path / "m")
+    stream = lc.load(tmp_path / "m").stream(table[:280], adapt=True)
+    assert (np.diff(stream.predict().values) >= 0).all()
+    assert stream.update(table[280:]).drift.scored == 1
+    assert stream.predict().values.shape == (1, 7, 1, 99)

@@ -17,12 +17,14 @@ from longcast.ingest.split import split_targets
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
 from longcast.output.bounds import Floor, never_negative
+from longcast.output.levels import inner_levels
 from longcast.output.stage import Output, transformed
 from longcast.predictors.base import Outcome, Predictor
 from longcast.predictors.registry import make_predictor
 from longcast.selection.ensemble import Ensemble
 from longcast.selection.search import Search
 from longcast.settings import ModelConfig
+from longcast.training.checkpoint import begun_in_version_1
 from longcast.training.progress import announce
 from longcast.training.settings import Training
 
@@ -53,7 +55,7 @@ def fit_model(
         panel,
         train_ends,
         horizon=request.horizon,
-        levels=request.levels,
+        levels=request.levels if begun_in_version_1(request.training.checkpoint) else inner_levels(request.levels),
         lookback=request.lookback,
         seasons=request.season,
         centre=request.centre,
@@ -70,7 +72,8 @@ def fit_model(
         check(schema)
 
     log.info("Fitting %s; the last %d steps validate.", model.name, held)
-    output = Output(problem.levels, request.log1p, Floor(request.lower_bound, tuple(never_negative(panel))))
+    floor = Floor(request.lower_bound, tuple(never_negative(panel)))
+    output = Output(problem.levels, request.levels, request.log1p, floor)
     predictor, output, outcome = _trained(predictor, output, panel, train_ends, request.training, started)
     announce(outcome.choice, request.training.progress)
     log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")

@@ -75,7 +75,8 @@ def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) ->
         predictor.load_state_dict(manifest["state"] | under(WEIGHTS, arrays), device)
         residuals = under(RESIDUALS, arrays)
         output = Output(
-            levels=predictor.problem.levels,
+            inner=predictor.problem.levels,
+            levels=request.levels,
             log1p=request.log1p,
             floor=Floor(request.lower_bound, tuple(manifest["positive"])),
             factors=arrays.get(FACTORS),

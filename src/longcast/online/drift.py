@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from longcast.data.problem import Problem
 from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
 from longcast.online.history import History
+from longcast.output.levels import interpolated
 from longcast.settings import Settings
 
 KEPT_A_HORIZON = 4  # forecasts that overlap more say nothing new
@@ -81,9 +83,8 @@ class Scoreboard:
 
     def note(self, forecast: Forecast, labels: list[str]) -> None:
         timeline = forecast.panel.timeline
-        for name, origin, values in zip(
-            labels, timeline.ticks(*forecast.origins).tolist(), forecast.values, strict=True
-        ):
+        inner = interpolated(torch.from_numpy(forecast.values), forecast.levels, self.problem.levels).numpy()
+        for name, origin, values in zip(labels, timeline.ticks(*forecast.origins).tolist(), inner, strict=True):
             waiting = self.pending.setdefault(name, [])
             due = not waiting or origin >= waiting[-1].origin + self.spacing * timeline.grid.stride
             if due and len(waiting) <= 2 * KEPT_A_HORIZON:

@@ -1,4 +1,4 @@
-"""Moving between sets of quantile levels."""
+"""The levels that a predictor works at, and moving between sets of levels."""
 
 from functools import lru_cache
 
@@ -9,6 +9,15 @@ from torch import Tensor
 from longcast.layers.quantiles import normal_quantiles
 
 Levels = tuple[float, ...]
+GRID = (0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99, 0.995)
+MOST_LEVELS = len(GRID) + 2
+
+
+def inner_levels(wanted: Levels) -> Levels:
+    """A few levels are learnt as they are. Of many, only the outermost are, with the grid between them."""
+    if len(wanted) <= MOST_LEVELS:
+        return wanted
+    return (wanted[0], *(level for level in GRID if wanted[0] < level < wanted[-1]), wanted[-1])
 
 
 def interpolated(quantiles: Tensor, given: Levels, wanted: Levels) -> Tensor:

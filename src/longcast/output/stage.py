@@ -18,7 +18,7 @@ from longcast.errors import Finding, LongcastError
 from longcast.output.bounds import Floor, never_negative
 from longcast.output.calibration import calibrate, calibrated
 from longcast.output.holdout import Holdout
-from longcast.output.levels import Levels
+from longcast.output.levels import Levels, interpolated
 from longcast.output.residuals import Residuals
 
 LARGEST_LOG = 700  # whose exponential float64 still holds
@@ -28,7 +28,8 @@ LARGEST_LOG = 700  # whose exponential float64 still holds
 class Output:
     """What is done to a predictor's quantiles, and what was learnt from its held-out errors."""
 
-    levels: Levels  # the predictor's
+    inner: Levels  # the predictor's
+    levels: Levels  # the forecast's
     log1p: bool
     floor: Floor
     factors: np.ndarray | None = None  # [H, N, Q] from calibration
@@ -36,7 +37,7 @@ class Output:
 
     def __call__(self, raw: Tensor, floor: Tensor) -> Tensor:
         """`[O, H, N, Q]` in the user's units, and not below the `[O, N]` floor."""
-        values = self._calibrated(raw)
+        values = interpolated(self._calibrated(raw), self.inner, self.levels)
         if self.log1p:  # a rising function keeps quantiles as they are
             values = values.clamp(max=LARGEST_LOG).expm1()
         return values.maximum(floor[:, None, :, None])
@@ -60,7 +61,7 @@ class Output:
         return replace(self, factors=factors[None, None] * (1 if self.factors is None else self.factors))
 
     def _calibrated(self, raw: Tensor) -> Tensor:
-        return raw if self.factors is None else calibrated(raw, self.factors, self.levels.index(0.5))
+        return raw if self.factors is None else calibrated(raw, self.factors, self.inner.index(0.5))
 
 
 def transformed(panel: Panel, log1p: bool) -> Panel:
