@@ -41,6 +41,11 @@ def test_linear_intervals_cover_what_they_claim():
     assert scores["mse"] == pytest.approx(0.01, rel=0.25)
 
 
+def test_linear_says_when_it_cuts_a_stated_lookback():
+    with pytest.warns(lc.LongcastWarning, match="reads 97 steps of this table, and not the 150"):
+        forecaster("linear", lookback=150, training={"validation": 40}).fit(daily(wave()))
+
+
 def test_ridge_matches_least_squares_with_weights_that_differ_by_output():
     rng = np.random.default_rng(0)
     x, y, weight = rng.normal(size=(50, 4)), rng.normal(size=(50, 3)), rng.integers(0, 3, (50, 3)) * 1.0

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from longcast.data.panel import Panel
-from longcast.errors import LongcastError
+from longcast.errors import LongcastError, LongcastWarning
 from longcast.ingest.problem import problem_of
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
@@ -75,6 +76,13 @@ def fit_model(
     floor = Floor(request.lower_bound, tuple(never_negative(panel)))
     output = Output(problem.levels, request.levels, request.log1p, floor)
     predictor, output, outcome = _trained(predictor, output, panel, train_ends, request.training, started)
+    if request.lookback and predictor.problem.lookback < request.lookback and not isinstance(predictor, Ensemble):
+        warnings.warn(
+            f"The model {model.name!r} reads {predictor.problem.lookback:,} steps of this table, and not the "
+            f"{request.lookback:,} that lookback asks for. Lower lookback, add history, or use 'timer-xl'.",
+            LongcastWarning,
+            stacklevel=5,
+        )
     announce(outcome.choice, request.training.progress)
     log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
     until = (timeline.instants(np.arange(len(ends)), end - 1) for end in (split, ends))
