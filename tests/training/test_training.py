@@ -50,7 +50,7 @@ def test_an_update_is_torch_s_adamw():
             network(x).square().sum().backward()
         state.update(0.1, 0.5, follow=1)
         optimiser.step()
-    torch.testing.assert_close(state.average.state_dict(), theirs.state_dict())
+    torch.testing.assert_close(state.ema.state_dict(), theirs.state_dict())
 
 
 def test_gradients_are_clipped(monkeypatch):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import longcast as lc
-from longcast.cli.options import PARTS, PRETRAINED, Flags, models, take, with_flags
+from longcast.cli.options import OF_MODELS, PARTS, Flags, models, take, with_flags
 from longcast.disk.files import check_writable
 from longcast.errors import LongcastError, needing, suggestion
 
@@ -167,8 +167,8 @@ def _forecasters(settings: Flags, *, several: bool = False) -> list["lc.Forecast
     if "horizon" not in settings:
         raise LongcastError("Say how many steps to forecast, such as --horizon 28.")
     given = take(settings, *FITTING, "Reading")
-    shared = {name: value for name, value in given.items() if name not in ("sheet", "encoding", *PRETRAINED)}
-    training = lc.Training(**settings["training"])
+    shared = {name: value for name, value in given.items() if name not in ("sheet", "encoding", *OF_MODELS)}
+    training = lc.Training(**{"reuse_memory": True} | settings["training"])  # the process is ours alone
     return [lc.Forecaster(model, **shared, training=training) for model in models(settings, several=several)]
 
 

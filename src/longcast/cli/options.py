@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import longcast as lc
+from longcast.cli.plugins import run_plugins
 from longcast.errors import LongcastError, suggestion
 
 Flags = dict[str, Any]
@@ -55,6 +56,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Model settings": {
         "pretrained": (bool, "Let auto try Chronos-2 too. This downloads its weights, unless --weights is given."),
         "weights": (str, "A folder or hub name that holds Chronos-2's weights."),
+        "candidates": (list[str], "A model for auto to try beside its own."),
         "quantiles": (list[float], "A level to forecast; 0.1, 0.5 and 0.9 by default."),
         "lookback": (int, "How many steps of history to read."),
         "season": (list[int], "A season's length in steps."),
@@ -112,12 +114,17 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Output": {"out": (Path, "The file to write. A table is .csv, .tsv, .parquet, .xlsx or .json; CSV if left out.")},
     "General": {
         "config": (Path, "A TOML file of settings. Flags overrule it."),
+        "plugin": (list[Path], "A Python file that defines a model of your own. It is run."),
         "quiet": (bool, "Print warnings and errors only."),
     },
 }
 GROUPS["Fine-tuning"] = {name: GROUPS["Training"][name] for name in ("steps", "validation")}
 SPELLINGS = {"dayfirst": ["--dayfirst/--monthfirst"], "quiet": ["--quiet", "-q"], "out": ["--out", "-o"]}
-PRETRAINED = {"pretrained": ["auto"], "weights": ["auto", "chronos-2"]}
+OF_MODELS = {  # flags that are a model's settings: the models that take each, and the setting that it is there
+    "pretrained": {"auto": "pretrained"},
+    "weights": {"auto": "pretrained", "chronos-2": "weights"},
+    "candidates": {"auto": "candidates"},
+}
 _IN_TRAINING = {*GROUPS["Training"], "device"}
 
 
@@ -141,6 +148,7 @@ def with_flags(*groups: str) -> Callable[[Command], Command]:
 
         def run(**given: Any) -> None:
             values, settings = [given.pop(argument.name) for argument in arguments], _settings(given)
+            run_plugins(settings.get("plugin", []))
             if "Cluster" not in groups:
                 settings.pop("ray", None)
             elif "workers" in settings and "ray" not in settings:
@@ -162,16 +170,16 @@ def take(settings: Flags, *groups: str) -> Flags:
 
 
 def models(settings: Flags, *, several: bool) -> list[Flags]:
-    """Each model asked for as a `name` and its settings, with --pretrained and --weights given to those they suit."""
+    """Each model asked for as a `name` and its settings, with the flags of `OF_MODELS` given to those they suit."""
     asked = settings.get("model") or "auto"
     asked = asked if several and isinstance(asked, list) else [asked]
     configs = [{"name": "auto"} | (model if isinstance(model, dict) else {"name": model}) for model in asked]
-    for flag, names in PRETRAINED.items():
+    for flag, names in OF_MODELS.items():
         suited = [config for config in configs if config["name"] in names] if settings.get(flag) else None
         if suited == []:
             raise LongcastError(f"--{flag} is for --model {' or '.join(names)}. Leave it out, or change the model.")
         for config in suited or ():
-            config["pretrained" if config["name"] == "auto" else "weights"] = settings[flag]
+            config[names[config["name"]]] = settings[flag]
     return configs
 
 

@@ -3,10 +3,10 @@
 import logging
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from unittest.mock import patch
+from typing import Any
 from urllib.parse import urlsplit
 
 from longcast.engine import ENGINE
@@ -14,6 +14,7 @@ from longcast.errors import LongcastError, needing
 
 log = logging.getLogger("longcast")
 CONNECT_SECONDS, PORT = 5, 6379
+NICENESS = "RAY_worker_niceness"
 
 
 @contextmanager
@@ -47,25 +48,56 @@ def on_ray(address: str = "local", *, workers: int | None = None) -> Iterator[No
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants
 
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
+
+        def override(settings: MutableMapping[str, Any], **values: Any) -> None:
+            stack.enter_context(_overridden(settings, values))
+
+        constants = _ray_constants()
+        override(os.environ, RAY_USAGE_STATS_ENABLED="0")
+        override(constants, NUM_REDIS_GET_RETRIES=1)
         options = {}
-        if address == "local":  # Ray has no other switch that keeps it off the network
-            os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
-            stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-            os.environ.setdefault("RAY_worker_niceness", "0")  # or any other busy program would starve the workers
+        if address == "local":  # Ray has no public switch that keeps it off the network
+            if "ENABLE_RAY_CLUSTER" not in constants:
+                raise LongcastError(
+                    f"Ray {ray.__version__} cannot be kept to the loopback address. Install Ray 2.61, or start it "
+                    "yourself with ray.init() or `ray start --head`."
+                )
+            override(constants, ENABLE_RAY_CLUSTER=False)
+            override(os.environ, **{constants["ENABLE_RAY_CLUSTERS_ENV_VAR"]: "0"})
+            if NICENESS not in os.environ:  # or any other busy program would starve the workers
+                override(os.environ, **{NICENESS: "0"})
             options = {"include_dashboard": False}
         elif address != "auto":
             address = _reachable(address)
-        stack.enter_context(patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 1))
         stack.callback(ray.shutdown)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise LongcastError(f"Cannot use Ray at {address!r}: {error}") from None
         yield
+
+
+def _ray_constants() -> dict[str, Any]:
+    """They are private, so another version may lack them."""
+    try:
+        from ray._private import ray_constants
+    except ImportError:
+        return {}
+    return vars(ray_constants)
+
+
+@contextmanager
+def _overridden(settings: MutableMapping[str, Any], values: dict[str, Any]) -> Iterator[None]:
+    before = {name: settings[name] for name in values if name in settings}
+    settings.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            settings.pop(name, None)
+        settings.update(before)
 
 
 def _reachable(address: str) -> str:

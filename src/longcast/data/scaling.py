@@ -16,6 +16,7 @@ from longcast.data.windows import Shape, Window
 
 FLAT = 1e-13  # a deviation below this share of the level is rounding, not movement
 TINY = 1e-150
+DOUBT_READINGS, SURE_READINGS = 3.0, 150  # doubt that a series is constant falls by e with so many, and stops falling
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def measure(window: Window, problem: Problem, block: int) -> Scale:
     # found typical; the more of them there are, the surer it is that the series is constant.
     flat = deviation <= FLAT * mean.abs() + TINY
     usual, relative = past.new_tensor([problem.deviation, problem.variation])[:, window.target, None]
-    prior = torch.where(mean == 0, usual, relative * mean.abs()) * torch.exp((1 - count.clamp(1, 150)) / 3.0)
+    doubt = torch.exp((1 - count.clamp(1, SURE_READINGS)) / DOUBT_READINGS)
+    prior = torch.where(mean == 0, usual, relative * mean.abs()) * doubt
     if problem.one_scale:
         deviation = usual.clamp(deviation / 2, deviation * 2)
     if problem.centre == "last":

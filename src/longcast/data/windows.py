@@ -45,7 +45,7 @@ class Span:
 
     @property
     def steps(self) -> Tensor:
-        return self.lookback - -self.clock % self.jump
+        return self.lookback - (-self.clock) % self.jump
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,8 @@ class Window:
 
 
 class WindowCutter:
+    """A panel's arrays as tensors, from which any window can be gathered."""
+
     def __init__(self, panel: Panel, lookback: int, block: int = 1, device: torch.device | str = "cpu") -> None:
         """Windows are padded at their old end to a whole number of blocks."""
         self.panel, self.lookback, self.device = panel, lookback, torch.device(device)

@@ -1,7 +1,6 @@
 """Gathering what a report says. However many series there are, it shows the largest few and the worst few."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,14 @@ from longcast.data.panel import Origins, spread_out
 from longcast.errors import listing
 from longcast.evaluation.backtest import Backtest
 from longcast.explain import internals, remarks
+from longcast.explain.tables import Tables
 from longcast.report.charts import Chart
 from longcast.report.page import Briefing, number
-
-if TYPE_CHECKING:
-    from longcast.explain.explanation import Explanation
 
 MOST_CHARTS, MOST_WORST, MOST_ROWS, MOST_SCORED_WINDOWS, MOST_SCORED = 6, 4, 16, 30, 5000
 
 
-def briefing(explanation: "Explanation") -> Briefing:
+def briefing(explanation: Tables) -> Briefing:
     fitted, forecast = explanation.fitted, explanation.forecast
     timeline, targets, horizon = forecast.panel.timeline, forecast.targets, forecast.values.shape[1]
     count = len(explanation.origins.series)
@@ -75,7 +72,7 @@ def briefing(explanation: "Explanation") -> Briefing:
     )
 
 
-def _held_out(explanation: "Explanation") -> tuple[Backtest | None, str]:
+def _held_out(explanation: Tables) -> tuple[Backtest | None, str]:
     """Forecasts of the latest steps that the model did not train on, and a sentence that says which those are."""
     fitted, history, backtest = explanation.fitted, explanation.history, explanation.forecast
     timeline, horizon = history.timeline, backtest.values.shape[1]
@@ -123,7 +120,7 @@ def _worst(backtest: Backtest) -> list[Chart]:
     return charts
 
 
-def _on_regimes(explanation: "Explanation") -> list[str]:
+def _on_regimes(explanation: Tables) -> list[str]:
     shown = np.sort(explanation.forecast.by_size[:MOST_CHARTS])
     timeline = explanation.history.timeline
     regimes = internals.regimes(explanation.fitted, explanation.history, shown)
@@ -134,7 +131,7 @@ def _on_regimes(explanation: "Explanation") -> list[str]:
     )
 
 
-def _facts(explanation: "Explanation") -> dict[str, str]:
+def _facts(explanation: Tables) -> dict[str, str]:
     fitted, source = explanation.fitted, explanation.source
     layout, problem = fitted.schema.layout, fitted.problem
     facts = {"File": source.frame.attrs.get("longcast", ""), "Table": f"{len(source.frame):,} rows: {source.rows}"}

@@ -49,6 +49,8 @@ class Layout(Settings):
 
 
 class Source:
+    """A table that has been read, with each row placed in its series and step."""
+
     _within: tuple["Source", slice] | None = None  # of a part: the whole, and its rows there
 
     def __init__(self, table: Table, layout: Layout) -> None:

@@ -39,8 +39,9 @@ def load(path: PathLike, device: str) -> Fitted:
 
 
 def packed(fitted: Fitted) -> Contents:
-    # The checkpoint's path and the device belong to the machine that trained, not to the model.
-    request = fitted.request.replace(training=fitted.request.training.replace(checkpoint=None, device="auto"))
+    # These belong to the process that trained, not to the model.
+    training = fitted.request.training.replace(checkpoint=None, device="auto", reuse_memory=False)
+    request = fitted.request.replace(training=training)
     state = fitted.predictor.state_dict()
     weights = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
     outside = [config for config in (fitted.model, *fitted.model.parts) if not is_built_in(type(config))]

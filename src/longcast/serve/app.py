@@ -35,8 +35,10 @@ Answer = dict[str, Any]
 
 
 def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: str | None) -> FastAPI:
-    fitted, worker, registry = forecaster._fitted, ThreadPoolExecutor(1), prometheus.CollectorRegistry()
-    roles, shown = fitted.schema.layout.roles, bodies.examples(fitted)
+    roles = forecaster._fitted.schema.layout.roles
+    shown = bodies.examples(forecaster._fitted)
+    worker = ThreadPoolExecutor(1)
+    registry = prometheus.CollectorRegistry()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -21,12 +21,16 @@ MOST_ROLLS = 4
 
 
 class Augmentation:
+    """What one training step does to its windows."""
+
     def __init__(self, sampler: Sampler, training: Training, step: int, done: float) -> None:
         """For one step of a fit, of which the share `done` has run."""
         for aid in ("random_lookback", "growing_lookback"):
             if getattr(training, aid) and not sampler.shape.patch:
                 raise LongcastError(f"{aid} needs a model that reads any length, such as 'timer-xl'. Turn it off.")
-        self.training, share, self.rolls = training, 1.0, 1
+        self.training = training
+        self.rolls = 1
+        share = 1.0
         if training.growing_lookback:
             share *= FIRST_SHARE ** max(1 - done / GROWN_BY, 0)
         if training.random_lookback or training.scheduled_sampling:
@@ -59,7 +63,7 @@ class Augmentation:
         chosen = chosen[:, None, None] & ~window.past.isnan().all(-1, keepdim=True)
         for _ in range(self.rolls):
             batch, scale = normalise(window, problem, sampler.shape)
-            passes.append(scale.restore(state.average(batch), problem.median)[..., problem.median].mT)
+            passes.append(scale.restore(state.ema(batch), problem.median)[..., problem.median].mT)
             window = window.advanced(passes[-1])
         return torch.cat(passes, -1)[..., -sampler.windows.lookback :].masked_fill(~chosen, torch.nan)
 

@@ -45,10 +45,10 @@ class Checkpoint:
                 f"The checkpoint {self.path} belongs to a fit with other data or settings. "
                 "Delete it to start afresh, or name another file."
             )
-        state.restore(arrays)
+        state.load_state_dict(arrays)
 
     def save(self, state: State) -> None:
-        write_archive(self.path, "checkpoint", self.manifest, state.arrays())
+        write_archive(self.path, "checkpoint", self.manifest, state.state_dict())
         if after := AFTER_SAVING.get():
             after(self.path)
 

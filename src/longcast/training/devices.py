@@ -1,9 +1,4 @@
-"""Choosing the device, and getting the most from it."""
-
-import ctypes
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Choosing the device and the precision."""
 
 import torch
 
@@ -11,7 +6,6 @@ from longcast.errors import LongcastError
 
 # On a processor, casting costs more than bf16 saves until the matrices are large.
 CPU_BF16_PARAMETERS = 1_000_000
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
 def pick_device(name: str) -> torch.device:
@@ -31,25 +25,10 @@ def use_bf16(precision: str, device: torch.device, parameters: int) -> bool:
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return parameters >= CPU_BF16_PARAMETERS and torch.cpu._is_avx512_bf16_supported()
+    return parameters >= CPU_BF16_PARAMETERS and _cpu_has_bf16()
 
 
-@contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Keep freed memory for the next step. glibc would hand it back each time, and faulting it in again costs a fifth.
-
-    Afterwards the thresholds are those that glibc reaches by itself in a process that has freed a large array.
-    """
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-    libc.mallopt(M_MMAP_MAX, 0)  # or a tensor past the threshold, which can be no higher, is mapped afresh each time
-    try:
-        yield
-    finally:
-        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
-        libc.mallopt(M_MMAP_MAX, 2**16)
-        libc.malloc_trim(0)
+def _cpu_has_bf16() -> bool:
+    """An older torch cannot say, and then full precision is the safe choice."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16"))

@@ -44,6 +44,8 @@ def complete(training: Training, defaults: dict[str, object], sampler: Sampler) 
 
 
 class Trainer:
+    """Runs the steps of one fit, with its validation, early stopping and checkpoints."""
+
     def __init__(self, network: Network, sampler: Sampler, training: Training, checkpoint: Checkpoint | None) -> None:
         """`training` must be complete."""
         self.training, self.checkpoint = training, checkpoint
@@ -68,9 +70,11 @@ class Trainer:
         return history, diagnose(history, movement=self.movement)
 
     def _loop(self, started: float, show: Show) -> None:
-        step, begun = len(self.state.history), time.perf_counter()
+        step = len(self.state.history)
+        begun = time.perf_counter()
         earlier = self.state.history[-1, -1] if step else 0.0
-        budget, check_cost = (self.training.time_limit or math.inf) - (begun - started), 0.0
+        budget = (self.training.time_limit or math.inf) - (begun - started)
+        check_cost = 0.0
         resumed_at = checked_at = done = step / max(self.steps, 1)
         pending: list[tuple[Tensor, float, float]] = []
         while step < self.steps and done < 1 and (pending or not self._out_of_patience()):
@@ -94,7 +98,7 @@ class Trainer:
         if not (finite := np.isfinite(loss) & np.isfinite(norm)).all():
             step = len(state.history) + int(finite.argmin()) + 1
             raise LongcastError(diverged(self.rate, f"the loss stopped being a number at step {step}"))
-        validation, movement = self.validator.score(state.average)
+        validation, movement = self.validator.score(state.ema)
         if validation == math.inf:
             raise LongcastError(diverged(self.rate, "the validation loss stopped being a number"))
         if not validation >= np.nanmin(state.history[:, 1], initial=np.inf):  # with no validation, the latest

@@ -46,6 +46,8 @@ class Examples:
 
 
 class Sampler:
+    """Chooses windows from the training steps or the held-out ones, and labels them."""
+
     def __init__(
         self, panel: Panel, train_ends: np.ndarray, problem: Problem, shape: Shape, device: torch.device
     ) -> None:

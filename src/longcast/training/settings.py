@@ -8,7 +8,8 @@ from pydantic import Field
 
 from longcast.settings import Settings
 
-OF_THE_RUN = {"checkpoint", "device", "progress"}  # settings that belong to one run, and not to its result
+# Settings that belong to one run, and not to its result.
+OF_THE_RUN = {"checkpoint", "device", "progress", "cuda_graph", "reuse_memory"}
 
 
 class Training(Settings):
@@ -34,6 +35,8 @@ class Training(Settings):
     checkpoint: Path | None = None
     device: str = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    cuda_graph: bool = True
+    reuse_memory: bool = False
     progress: bool | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 

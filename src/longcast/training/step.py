@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from longcast.errors import LongcastError
 from longcast.networks.base import Network
+from longcast.training.allocator import reusing_memory
 from longcast.training.augmentation import Augmentation
 from longcast.training.cuda_graph import CudaGraphStep
-from longcast.training.devices import pick_device, reusing_memory, use_bf16
+from longcast.training.devices import pick_device, use_bf16
 from longcast.training.memory import windows_a_pass
 from longcast.training.progress import log
 from longcast.training.sampling import Examples, Picks, Sampler
@@ -23,6 +24,7 @@ from longcast.training.team import Team
 from longcast.training.validation import outputs, summed_loss
 
 PLAIN_STEPS, PLAIN_TEAM_STEPS = 2, 11  # before a step can be captured; DistributedDataParallel times its first ten
+EMA_SPAN, SLOWEST_EMA = 0.15, 0.002  # the EMA remembers this share of the steps so far, and at most 500; tuned
 
 
 def schedule(done: float, warmup: float) -> float:
@@ -33,6 +35,8 @@ def schedule(done: float, warmup: float) -> float:
 
 
 class Loss(nn.Module):
+    """A network with its loss, as the one module that DistributedDataParallel wraps."""
+
     def __init__(self, network: Network, levels: tuple[float, ...], kind: str, bf16: bool) -> None:
         super().__init__()
         self.network, self.levels, self.kind, self.bf16 = network, levels, kind, bf16
@@ -44,11 +48,14 @@ class Loss(nn.Module):
 
 
 class Stepper:
+    """Takes the training steps: draws windows, runs them in passes that fit in memory, and updates the state."""
+
     def __init__(self, network: Network, sampler: Sampler, training: Training, team: Team | None) -> None:
         """`training` must be complete."""
         assert training.steps is not None and training.batch_size and training.learning_rate and training.loss
         self.steps, self.rate = training.steps, training.learning_rate
-        self.sampler, self.training, self.team, self.device = sampler, training, team, sampler.windows.device
+        self.sampler, self.training, self.team = sampler, training, team
+        self.device = sampler.windows.device
         self.state = State(network, self.device, training.seed)
         bf16 = use_bf16(training.precision, self.device, sum(weight.numel() for weight in self.state.weights))
         self.loss: nn.Module = Loss(network, sampler.problem.levels, training.loss, bf16)
@@ -68,18 +75,20 @@ class Stepper:
         state, team, sampler, plain_loss = self.state, self.team, self.sampler, self.loss
         if team and not team.rank:
             team.check(self.device)
-            network, trained = deepcopy(state.average).cpu(), [weight.requires_grad for weight in state.weights]
+            network, trained = deepcopy(state.ema).cpu(), [weight.requires_grad for weight in state.weights]
             training = self.training.replace(device=self.device.type)
-            team.broadcast((network, trained, training, self.pass_size, state.arrays()))
+            team.broadcast((network, trained, training, self.pass_size, state.state_dict()))
             team.broadcast((sampler.train_ends.cpu().numpy(), sampler.problem, sampler.shape))
             team.shared(sampler.windows.panel)
-        if self.device.type == "cuda" and sampler.windows.resident and not Augmentation.vary(self.training):
+        steady = self.training.cuda_graph and sampler.windows.resident and not Augmentation.vary(self.training)
+        if self.device.type == "cuda" and steady:
             self.graph_step = CudaGraphStep(state.generator, PLAIN_TEAM_STEPS if team else PLAIN_STEPS)
         if team:
             with self.graph_step.aside() if self.graph_step else nullcontext():
                 self.loss = self._parallel(team)
         try:
-            with reusing_memory(), torch.cuda.device(self.device if self.device.type == "cuda" else -1):
+            allocator = reusing_memory() if self.training.reuse_memory else nullcontext()
+            with allocator, torch.cuda.device(self.device if self.device.type == "cuda" else -1):
                 yield
         except LongcastError:  # raised between steps, where the others can still be told
             self._dismiss()
@@ -87,7 +96,8 @@ class Stepper:
         else:
             self._dismiss()
         finally:
-            self.graph_step, self.loss = None, plain_loss  # NCCL cannot shut down while a graph holds on to it
+            self.graph_step = None  # NCCL cannot shut down while a graph holds on to it
+            self.loss = plain_loss
 
     @classmethod
     def assist(cls, team: Team) -> None:
@@ -100,7 +110,7 @@ class Stepper:
             sampler = Sampler(team.shared(), train_ends, problem, shape, pick_device(training.device))
             stepper = cls(network, sampler, training, team)
             stepper.pass_size = pass_size
-            stepper.state.restore(arrays)
+            stepper.state.load_state_dict(arrays)
             with stepper.running():
                 while (call := team.next_step())[0]:
                     stepper.take(*call)
@@ -111,9 +121,9 @@ class Stepper:
         if self.team and not self.rank:
             self.team.next_step(step, done)
         rate = self.rate * schedule(done - 0.5 / self.steps, self.training.warmup)
-        follow = min(1, max(1 / (0.15 * step), 0.002))
+        ema_rate = min(1, max(1 / (EMA_SPAN * step), SLOWEST_EMA))
         update = partial(self._update, augmentation)
-        measures = self.graph_step(update, rate, follow) if self.graph_step else update(rate, follow)
+        measures = self.graph_step(update, rate, ema_rate) if self.graph_step else update(rate, ema_rate)
         if self.device.type == "cuda":  # at most one step ahead of the GPU, or the clock would mean nothing
             earlier, self.earlier = self.earlier, torch.cuda.current_stream().record_event()
             if earlier:
@@ -124,7 +134,7 @@ class Stepper:
         if self.team and not self.rank:
             self.team.next_step(0)
 
-    def _update(self, augmentation: Augmentation, rate: float | Tensor, follow: float | Tensor) -> Tensor:
+    def _update(self, augmentation: Augmentation, rate: float | Tensor, ema_rate: float | Tensor) -> Tensor:
         state, first = self.state, self.rank * self.share
         picks, leads = augmentation.sampler.draw(self.workers * self.share, state.generator)
         parts = Picks(*(field[first : first + self.share] for field in picks)).split(self.pass_size)
@@ -140,11 +150,11 @@ class Stepper:
         total = sums[1].clamp(min=1e-30)
         torch._foreach_div_([weight.grad for weight in state.weights if weight.grad is not None], total)
         norm = torch.nn.utils.clip_grad_norm_(state.weights, self.training.clip, foreach=True)
-        state.update(rate, self.training.weight_decay or 0.0, follow)
+        state.update(rate, self.training.weight_decay or 0.0, ema_rate)
         return torch.stack([sums[0] / total, norm])
 
     def _one_window(self) -> Tensor:
-        """Its loss. The generator is left as it was."""
+        """The loss of one random window. The generator is left as it was."""
         sampler, generator = self.sampler, self.state.generator
         before = generator.get_state()
         picks, leads = sampler.draw(1, generator)

@@ -24,8 +24,9 @@ SHARED_FIELDS = ("targets", "known", "observed", "static", "calendar", "weights"
 
 
 class Team:
+    """All the processes in torch's default group."""
+
     def __init__(self) -> None:
-        """Of all the processes in torch's default group."""
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.orders: Any = dist.new_group(backend="gloo", timeout=PATIENCE)
         self._nccl: Any = None

@@ -22,6 +22,8 @@ def summed_loss(raw: Tensor, examples: Examples, levels: tuple[float, ...], kind
 
 
 class Validator:
+    """The same held-out windows for every check of a fit."""
+
     def __init__(self, sampler: Sampler, most_windows: int, loss: str) -> None:
         self.sampler, self.picks, self.loss = sampler, sampler.validation(most_windows), loss
         self.levels = sampler.problem.levels

@@ -1,0 +1,47 @@
+"""All that a model of your own is made from. docs/adding-a-model.md has two whole examples.
+
+A network subclasses `NetworkConfig` and `Network`, and is scaled, trained and exported as ours are. Any other model
+subclasses `ModelConfig` and one of the predictors. Defining it registers it.
+"""
+
+from longcast.data.panel import Origins, Panel
+from longcast.data.problem import Problem
+from longcast.data.scaling import Batch
+from longcast.data.windows import Shape, Window
+from longcast.extend.checks import check_model
+from longcast.layers.dropout import Dropout
+from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConfig
+from longcast.networks.family import FamilyConfig, FamilyNetwork
+from longcast.predictors.base import Outcome, Predictor, StateDict
+from longcast.predictors.protocols import Caching, Explainable, Exportable, Finetunable
+from longcast.predictors.rolling import RollingPredictor
+from longcast.predictors.windowed import WindowedPredictor
+from longcast.settings import ModelConfig, Reach
+
+__all__ = [
+    "Batch",
+    "Caching",
+    "DenseNetwork",
+    "Dropout",
+    "Explainable",
+    "Exportable",
+    "FamilyConfig",
+    "FamilyNetwork",
+    "Finetunable",
+    "Internals",
+    "ModelConfig",
+    "Network",
+    "NetworkConfig",
+    "Origins",
+    "Outcome",
+    "Panel",
+    "Predictor",
+    "Problem",
+    "Reach",
+    "RollingPredictor",
+    "Shape",
+    "StateDict",
+    "Window",
+    "WindowedPredictor",
+    "check_model",
+]
