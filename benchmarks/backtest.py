@@ -9,9 +9,9 @@ given = arguments(__doc__, horizon=96)
 data = LongHorizon.load(given.data, "ETTh1")
 forecaster = data.fit(given.horizon, steps=50)
 windows = len(data.table) - data.test - given.horizon + 1
-backtest, model = forecaster.backtest(data.table, windows, stride=1), forecaster._fitted.predictor
+backtest, model = forecaster.backtest(data.table, windows, stride=1), forecaster.fitted.predictor
 batches = [
-    normalise(window, model.problem, model.shape)[0]
+    normalise(window, model.problem, model.spec)[0]
     for window in model.windows(backtest.panel, backtest.origins, given.horizon)
 ]
 with torch.inference_mode():

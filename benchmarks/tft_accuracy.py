@@ -24,7 +24,7 @@ for name in given.tasks:
         "levels": LEVELS,
         "lookback": ours.lookback,
         "width": ours.config.width,
-        "batch": ours.config.training_defaults(ours._fitted.problem)["batch_size"],
+        "batch": ours.config.training_defaults(ours.fitted.problem)["batch_size"],
         "validation": task.horizon * (20 if task.freq == "h" else 1),
         "seconds": given.seconds,
     }

@@ -15,7 +15,7 @@ from shapes import HORIZON, SHAPES, generated, measured, shown
 
 import longcast as lc
 import longcast.selection.ensemble
-from longcast.settings import CONFIGS
+from longcast.data.config import CONFIGS
 
 given = arguments(__doc__, parts=["shapes", "models", "growth", "chronos"], steps=50)
 SIZED, LOOKBACK = lc.PatchTST(width=16, heads=4, layers=2, feedforward=32, patch=8, stride=4), 96

@@ -34,7 +34,7 @@ with tempfile.TemporaryDirectory() as folder:
     generated(given.series, given.length, 1)[0].to_parquet("table.parquet")
     (alone, _), (_, few), (shared, more) = pace(200, 1), pace(100, 2), pace(300, 2)
     forecaster = lc.load("model", device="cpu")
-    weights = sum(weight.nbytes for weight in forecaster._fitted.predictor.network.parameters())
+    weights = sum(weight.nbytes for weight in forecaster.fitted.predictor.network.parameters())
     preparing = lc.Forecaster("naive", horizon=28, id="unique_id", training=lc.Training(calibrate=False))
     started, _ = time.process_time(), preparing.fit("table.parquet")
     prepared, _ = time.process_time(), forecaster.predict("table.parquet").write("next.parquet")

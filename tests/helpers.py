@@ -5,7 +5,7 @@ import pandas as pd
 
 import longcast as lc
 import longcast.selection.ensemble
-from longcast.settings import CONFIGS, is_built_in
+from longcast.data.config import CONFIGS, is_built_in
 
 BUILT_IN = {name: config for name, config in CONFIGS.items() if is_built_in(config)}
 LEVELS = ["q0.1", "q0.5", "q0.9"]

@@ -18,7 +18,7 @@ def test_kept_errors_share_their_dates_and_show_which_series_err_together(tmp_pa
         daily(y, pd.Timestamp("2020") + pd.Timedelta(days=1500 - len(y)), store=s) for s, y in walks.items()
     )
     forecaster("naive", id="store", horizon=2).fit(table).save(tmp_path / "m")
-    fitted = lc.load(tmp_path / "m")._fitted
+    fitted = lc.load(tmp_path / "m").fitted
     kept = fitted.output.residuals
     by_date = pd.Series(kept.errors[:, 0, 0], [kept.cutoff, kept.series]).unstack()[fitted.series]
     assert by_date.shape == (2048 // 40, 40)
@@ -29,7 +29,7 @@ def test_kept_errors_share_their_dates_and_show_which_series_err_together(tmp_pa
 
 def test_kept_errors_are_bounded(monkeypatch):
     monkeypatch.setattr("longcast.output.residuals.MOST_VALUES", 70)
-    kept = forecaster("naive", id="store").fit(stores(A=wave(), B=wave(seed=1)))._fitted.output.residuals
+    kept = forecaster("naive", id="store").fit(stores(A=wave(), B=wave(seed=1))).fitted.output.residuals
     assert kept.errors.shape == (10, 7, 1)
     assert len(set(kept.cutoff)) == 5
 
@@ -37,7 +37,7 @@ def test_kept_errors_are_bounded(monkeypatch):
 def test_many_levels_come_from_a_few_and_a_normal_forecast_stays_exact():
     levels, table = np.arange(1, 200) / 200, daily(100 + 2 * (np.arange(60) % 2))
     fitted = forecaster("naive", horizon=1, quantiles=levels, training={"calibrate": False}).fit(table)
-    assert len(fitted._fitted.problem.levels) == 17
+    assert len(fitted.fitted.problem.levels) == 17
     assert fitted.predict(table).values.ravel() == pytest.approx([NormalDist(102, 2).inv_cdf(p) for p in levels])
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longcast.data.config import ModelConfig
 from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
@@ -19,7 +20,6 @@ from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
-from longcast.settings import ModelConfig
 from longcast.tables import Table
 
 
@@ -55,8 +55,8 @@ class Engine:
         return fit_model(self.source, model, request, stops, check)
 
     def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
-        reach = fitted.predictor.steps_ahead(horizon)
-        panel = forecast_panel(fitted.schema, self.source, future, fitted.problem.lookback, horizon, reach)
+        steps_ahead = fitted.predictor.steps_ahead(horizon)
+        panel = forecast_panel(fitted.schema, self.source, future, fitted.problem.lookback, horizon, steps_ahead)
         fitted.schema.warn_of_unseen(panel)
         forecast = fitted.forecast(panel, panel.last_origins, horizon)
         return replace(forecast, wanted=steps_wanted(panel, horizon), reporter=partial(self.report, fitted))

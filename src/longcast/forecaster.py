@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import spread_out
 from longcast.data.problem import Centre
 from longcast.disk.files import PathLike
@@ -30,7 +31,6 @@ from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
 from longcast.output.bounds import LowerBound
 from longcast.predictors.registry import model_config
-from longcast.settings import ModelConfig
 from longcast.tables import Reading, Table
 from longcast.training.settings import Training
 from longcast.tuning.limits import Limits
@@ -121,7 +121,7 @@ class Forecaster:
     def forecast(self, table: Table, future: Table | None = None) -> Forecast:
         """`fit` and then `predict`, with what `predict` needs checked before any time is spent on training."""
         self._fit(engine := ENGINE.get()(table, self._request.layout), Ahead(future))
-        return engine.predict(self._fitted, future, self.horizon)
+        return engine.predict(self.fitted, future, self.horizon)
 
     def predict(self, table: Table, future: Table | None = None, *, horizon: int | None = None) -> Forecast:
         """Forecast from the end of each series in `table`, whether or not training saw it.
@@ -129,13 +129,11 @@ class Forecaster:
         With `future`, which holds the known inputs, the origin is each series' last row. Without it, the origin is
         the last row that has a target, and the rows after that supply the known inputs.
         """
-        return ENGINE.get()(table, self._fitted.schema.layout).predict(
-            self._fitted, future, self._plan(horizon).horizon
-        )
+        return ENGINE.get()(table, self.fitted.schema.layout).predict(self.fitted, future, self._plan(horizon).horizon)
 
     def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
-        layout = self._fitted.schema.layout
+        layout = self.fitted.schema.layout
         rows = Source(table, layout).rows
         series, lead = spread_out(np.full(len(rows.lengths), self._plan(horizon).horizon))
         frame = rows.timeline.frame(series, rows.lengths[series] + lead)
@@ -169,8 +167,8 @@ class Forecaster:
 
     def explain(self, table: Table, future: Table | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""
-        engine = Engine(table, self._fitted.schema.layout)
-        return Explanation(self._fitted, engine.source, engine.predict(self._fitted, future, self.horizon))
+        engine = Engine(table, self.fitted.schema.layout)
+        return Explanation(self.fitted, engine.source, engine.predict(self.fitted, future, self.horizon))
 
     def tune(
         self,
@@ -202,13 +200,13 @@ class Forecaster:
         The stream reports drift when its recent error passes `threshold` times its usual one. With `adapt`, it also
         adjusts its intervals, and on drift fine-tunes its own copy of the model.
         """
-        return Stream.start(self._fitted, history, Watch(adapt=adapt, threshold=threshold))
+        return Stream.start(self.fitted, history, Watch(adapt=adapt, threshold=threshold))
 
     def finetune(self, table: Table, *, steps: int = finetuning.STEPS, validation: Validation = None) -> Self:
         """Briefly train the last layers on this table. The new weights are kept only if they win on its end."""
         asked = Training(steps=steps, validation=validation)  # which checks them
-        source = Source(table, self._fitted.schema.layout)
-        self._result = finetuning.finetune_model(self._fitted, source, steps, asked.validation)
+        source = Source(table, self.fitted.schema.layout)
+        self._result = finetuning.finetune_model(self.fitted, source, steps, asked.validation)
         return self
 
     def export(self, path: PathLike) -> None:
@@ -216,14 +214,16 @@ class Forecaster:
         with needing("onnx", "Exporting"):
             from longcast.export.onnx_file import export
 
-        export(self._fitted, path)
+        export(self.fitted, path)
 
     def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
         """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
-        fitted = self._fitted
+        fitted = self.fitted
         source = Source(table, fitted.schema.layout)
-        reach = fitted.predictor.steps_ahead(self.horizon)
-        return onnx_inputs(fitted, forecast_panel(fitted.schema, source, future, self.lookback, self.horizon, reach))
+        steps_ahead = fitted.predictor.steps_ahead(self.horizon)
+        return onnx_inputs(
+            fitted, forecast_panel(fitted.schema, source, future, self.lookback, self.horizon, steps_ahead)
+        )
 
     def plot_training(self, path: PathLike | None = None) -> "Figure":
         """Draw the training and validation losses by step, and save to `path`."""
@@ -235,7 +235,7 @@ class Forecaster:
 
     def save(self, path: PathLike) -> None:
         """Write one file that `load` reads on any machine. A failed write leaves an older file whole."""
-        storage.save(path, self._fitted)
+        storage.save(path, self.fitted)
 
     @property
     def horizon(self) -> int:
@@ -244,7 +244,7 @@ class Forecaster:
     @property
     def lookback(self) -> int:
         """The steps of history that each forecast reads."""
-        return self._fitted.problem.lookback
+        return self.fitted.problem.lookback
 
     @property
     def reading(self) -> Reading:
@@ -259,17 +259,17 @@ class Forecaster:
     @property
     def history(self) -> pd.DataFrame:
         """One row a training step: `step`, `loss`, `validation_loss`, `gradient_norm`, `learning_rate`, `seconds`."""
-        return self._fitted.outcome.by_step
+        return self.fitted.outcome.by_step
 
     @property
     def findings(self) -> list[Finding]:
         """What went wrong in training, if anything, each with its remedy."""
-        return list(self._fitted.outcome.findings)
+        return list(self.fitted.outcome.findings)
 
     @property
     def choice(self) -> str:
         """For `auto`, or after `tune`: what it tried, what it chose and why."""
-        return self._fitted.outcome.choice
+        return self.fitted.outcome.choice
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -282,7 +282,8 @@ class Forecaster:
         return f"Forecaster({self.config!r}, horizon={self.horizon}, {'fitted' if self._result else 'not fitted'})"
 
     @property
-    def _fitted(self) -> Fitted:
+    def fitted(self) -> Fitted:
+        """The parts of the fit, such as its `predictor`, for a model's author to look into."""
         if self._result is None:
             raise LongcastError("This forecaster is not fitted. Call fit(table) first.")
         return self._result

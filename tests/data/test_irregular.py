@@ -75,7 +75,7 @@ def test_attention_is_on_the_real_times(panel, tmp_path):
 def test_validation_by_date_and_a_repeated_time():
     table = readings(100)
     fitted = forecaster(freq="irregular", training={"validation": table.time[80]}).fit(table)
-    assert fitted._fitted.problem.longest == 80
+    assert fitted.fitted.problem.longest == 80
     with pytest.raises(lc.LongcastError, match=f"several rows for the series at {table.time[7]:%F %T}"):
         fitted.predict(pd.concat([table, table[7:8]]))
 

@@ -8,7 +8,7 @@ from helpers import daily, forecast, forecaster, wave
 import longcast as lc
 from longcast.data.problem import Problem
 from longcast.data.scaling import normalise
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.networks.timer_xl import kernels
 
 L, H, P = 48, 10, 6
@@ -40,7 +40,7 @@ def build(config, targets=3):
         network.stack.groups.copy_(torch.tensor([[2, 0], [1, -1]]))
 
     def run(window):
-        batch, scale = normalise(window, problem, config.shape(problem))
+        batch, scale = normalise(window, problem, config.window_spec(problem))
         median = network.dense(batch, LEADS)[..., 1]
         return (scale.centre[..., None] + scale.deviation[..., None] * median).detach()
 
@@ -112,7 +112,7 @@ def test_running_statistics_match_numpy_on_a_large_level():
     first = window(1)
     past = first.past + 1e9
     problem = Problem.model_construct(deviation=(1,) * 3, variation=(1,) * 3)
-    _, scale = normalise(replace(first, past=past), problem, Shape(H, P))
+    _, scale = normalise(replace(first, past=past), problem, WindowSpec(H, P))
     for token in range(L // P):
         seen = past.numpy()[..., : (token + 1) * P]
         np.testing.assert_allclose(scale.centre[..., token], np.nanmean(seen, -1), rtol=1e-14)

@@ -101,11 +101,11 @@ def test_finetune_learns_a_change_and_for_no_steps_nothing(model):
 def test_finetune_trains_only_the_last_layers_and_drops_weights_that_lose():
     table = sales(change=800)
     fitted = forecaster(known="price", horizon=4, lookback=16, steps=100).fit(table[:800])
-    old = fitted._fitted.predictor.state_dict()
+    old = fitted.fitted.predictor.state_dict()
     with pytest.warns(lc.LongcastWarning, match="changed nothing: its error on the held-out end"):
         fitted.finetune(table[800:1300].assign(y=[*table.y[800:1200], *sales().y[1200:1300]]), validation=100)
-    assert all((old[name] == array).all() for name, array in fitted._fitted.predictor.state_dict().items())
-    new = fitted.finetune(table[800:])._fitted.predictor.state_dict()
+    assert all((old[name] == array).all() for name, array in fitted.fitted.predictor.state_dict().items())
+    new = fitted.finetune(table[800:]).fitted.predictor.state_dict()
     changed = {name.rsplit(".", 1)[0][:14] for name in old if (old[name] != new[name]).any()}
     assert {name for name in changed if not name.startswith("head")} == {"stack.blocks.1", "stack.norm"}
 

@@ -99,8 +99,8 @@ def test_ray_gives_what_one_process_gives_even_if_a_worker_is_killed(cli, monkey
 def test_a_bucket_whose_series_are_too_short_for_a_window_adds_none():
     table = stores(A=wave(), B=wave(5), C=wave(90, 1))
     fitted, plan = forecaster("linear", id="store").fit(table), Plan(horizon=7, windows=3)
-    buckets = [Engine(table[table.store == name], fitted._fitted.schema.layout) for name in "CBA"]
-    whole = gathered([lightened(bucket.backtest(fitted._fitted, plan, range(3)), 40) for bucket in buckets])
+    buckets = [Engine(table[table.store == name], fitted.fitted.schema.layout) for name in "CBA"]
+    whole = gathered([lightened(bucket.backtest(fitted.fitted, plan, range(3)), 40) for bucket in buckets])
     expected = fitted.backtest(table, 3, in_sample=True)
     assert_frame_equal(whole.to_pandas(), expected.to_pandas())
     assert_frame_equal(whole.by_series(), expected.by_series())

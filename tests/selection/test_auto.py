@@ -16,7 +16,7 @@ from longcast.training.checkpoint import Checkpoint
 
 
 def members(fitted):
-    return [member.config.name for member in fitted._fitted.predictor.members]
+    return [member.config.name for member in fitted.fitted.predictor.members]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_a_report_does_not_score_that_network_on_what_it_trained_on(long, tmp_pa
     scored, of = [], lc.Backtest.of
     monkeypatch.setattr(lc.Backtest, "of", lambda model, *rest: (scored.append(model), of(model, *rest))[1])
     fitted.predict(table).report(tmp_path / "page.html")
-    assert fitted._fitted.predictor.refit
+    assert fitted.fitted.predictor.refit
     assert [model.predictor.refit for model in scored] == [None]
     fitted.backtest(table, windows=2, in_sample=True).report(tmp_path / "page.html")
     assert "these figures flatter it" in (tmp_path / "page.html").read_text("utf-8")

@@ -99,7 +99,7 @@ def test_the_command_writes_a_config_that_gives_the_same_model(cli):
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "chronos-2"])
 def test_every_rung_of_every_space_is_a_valid_setting(name):
     fitted = forecaster(name, steps=0).fit(daily(wave()))
-    ladders = space(fitted.config, fitted._fitted.problem, steps=300, positive=True)
+    ladders = space(fitted.config, fitted.fitted.problem, steps=300, positive=True)
     assert len(ladders["lookback"][1]) > 2
     for setting, (usual, values) in ladders.items():
         part, _, field = setting.rpartition(".")

@@ -15,6 +15,7 @@ from longcast.cluster.buckets import Buckets, readers
 from longcast.cluster.gathering import gathered, joined_extents, lightened
 from longcast.cluster.resources import Resources
 from longcast.cluster.training import trained
+from longcast.data.config import ModelConfig
 from longcast.data.grid import distinct
 from longcast.engine import Ahead, Engine
 from longcast.evaluation.backtest import Backtest
@@ -24,7 +25,6 @@ from longcast.model import storage
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, shown_history
 from longcast.model.request import Request
-from longcast.settings import ModelConfig
 from longcast.tables import Table
 from longcast.training.progress import announce
 

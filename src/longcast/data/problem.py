@@ -1,12 +1,12 @@
 """What a model needs to know about the data, with no table in sight."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from longcast.data.calendar import Cycle
 from longcast.data.flags import AGES
-from longcast.settings import ModelConfig, Settings
+from longcast.settings import Settings
 
 MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
@@ -16,6 +16,8 @@ Slots = tuple[Annotated[int, Field(ge=0, le=2**24)], ...]
 
 
 class Problem(Settings):
+    """The task, the shape of the inputs, and a few statistics of the training data."""
+
     horizon: Horizon
     lookback: Lookback
     lookback_is_set: bool = False  # by the user, so that no model may reach further
@@ -52,13 +54,3 @@ class Problem(Settings):
     @property
     def median(self) -> int:
         return self.levels.index(0.5)
-
-    def reaching(self, model: ModelConfig) -> Self:
-        """With the lookback that a model would like, but no more than training can show, unless the user set one."""
-        reach, horizon = model.reach, model.pass_length(self)
-        if self.lookback_is_set:
-            return self
-        fitting = [season for season in self.seasons if season < self.longest and season <= reach.most]
-        wanted = max(reach.steps, reach.horizons * horizon, *(reach.seasons * season for season in fitting))
-        affordable = max(reach.most, 2 * horizon)
-        return self.replace(lookback=min(wanted, affordable, self.longest if reach.learnt else wanted, MAX_LOOKBACK))

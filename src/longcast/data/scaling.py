@@ -12,7 +12,7 @@ from torch import Tensor
 from longcast.data.flags import flag_ages
 from longcast.data.panel import COMMONEST
 from longcast.data.problem import Problem
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 
 FLAT = 1e-13  # a deviation below this share of the level is rounding, not movement
 TINY = 1e-150
@@ -101,10 +101,10 @@ def measure(window: Window, problem: Problem, block: int) -> Scale:
     return Scale(mean, torch.where(flat, prior + TINY, deviation), count, flat)
 
 
-def normalise(window: Window, problem: Problem, shape: Shape) -> tuple[Batch, Scale]:
-    scale = measure(window, problem, shape.block)
+def normalise(window: Window, problem: Problem, spec: WindowSpec) -> tuple[Batch, Scale]:
+    scale = measure(window, problem, spec.block)
     centre, deviation = scale.centre[..., -1:], scale.deviation[..., -1:]
-    known, calendar = (x[:, : window.past.shape[-1] + shape.horizon] for x in (window.known, window.calendar))
+    known, calendar = (x[:, : window.past.shape[-1] + spec.horizon] for x in (window.known, window.calendar))
     if problem.flags:
         # A number's higher value has a positive score; a category's rarer value has the higher code.
         threshold = known.new_tensor([COMMONEST + 0.5 if problem.known[column] else 0 for column in problem.flags])

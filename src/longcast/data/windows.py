@@ -17,7 +17,7 @@ RESIDENT_SHARE = 0.25  # of a GPU's memory
 
 
 @dataclass(frozen=True)
-class Shape:
+class WindowSpec:
     """How a model wants its windows."""
 
     horizon: int  # the steps of one pass; longer forecasts are rolled

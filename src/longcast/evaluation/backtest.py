@@ -35,12 +35,12 @@ class Backtest(Forecast):
 
     @classmethod
     def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Self:
-        naive = NaivePredictor(SeasonalNaive(), fitted.problem.reaching(SeasonalNaive()))
+        naive = NaivePredictor(SeasonalNaive(), SeasonalNaive().with_lookback(fitted.problem))
         baseline = replace(fitted, predictor=naive, output=fitted.output.uncalibrated()).forecast(
             panel, origins, horizon
         )
         forecast = fitted.forecast(panel, origins, horizon)
-        truth = Truth.of(panel, origins, horizon, naive.shape.block)
+        truth = Truth.of(panel, origins, horizon, naive.spec.block)
         return cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)
 
     @property

@@ -16,12 +16,12 @@ def effects(fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> pd.
     """A row for each series, target, known input and step ahead."""
     known = {name: columns for name, role, columns in inputs(fitted.schema) if role == "known"}
     lookback, targets = fitted.problem.lookback, fitted.schema.layout.roles.target
-    reach, by_name = fitted.predictor.steps_ahead(horizon), np.argsort(targets)
+    steps_ahead, by_name = fitted.predictor.steps_ahead(horizon), np.argsort(targets)
     values = np.empty((len(origins.series), len(targets), len(known), horizon))
-    size = max(ROWS_AT_ONCE // (lookback + reach), 1)
+    size = max(ROWS_AT_ONCE // (lookback + steps_ahead), 1)
     for start in range(0, len(values) if known else 0, size):
         part = slice(start, start + size)
-        windows = panel.excerpt(origins.take(part), lookback, reach)
+        windows = panel.excerpt(origins.take(part), lookback, steps_ahead)
         usual = fitted.forecast(windows, windows.last_origins, horizon).median
         for index, columns in enumerate(known.values()):
             encoders = fitted.schema.known

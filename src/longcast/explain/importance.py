@@ -40,11 +40,11 @@ def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
     if not len(origins.series):
         return table.assign(importance=np.nan, similar_to=None)
 
-    random, reach = np.random.default_rng(0), fitted.predictor.steps_ahead(horizon)
-    windows = history.excerpt(origins, lookback, reach)
+    random, steps_ahead = np.random.default_rng(0), fitted.predictor.steps_ahead(horizon)
+    windows = history.excerpt(origins, lookback, steps_ahead)
     anywhere = sample_origins(history, horizon, count, 1)
     drawn = random.permutation(len(anywhere.series))[: len(origins.series)]
-    donors = history.excerpt(anywhere.take(drawn), lookback, reach)
+    donors = history.excerpt(anywhere.take(drawn), lookback, steps_ahead)
     by_window = windows.targets.reshape(len(drawn), -1, len(targets))
     actual = by_window[:, lookback : lookback + horizon]
 

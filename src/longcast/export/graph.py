@@ -25,17 +25,17 @@ def exportable(fitted: Fitted) -> Exportable:
         raise LongcastError(
             f"Only a single network can be exported, and {fitted.model.name!r} is not one. Fit one such as 'timer-xl'."
         )
-    passes = math.ceil(horizon / predictor.shape.horizon)
-    if passes > (MOST_PASSES if predictor.shape.jump == 1 else 1):
+    passes = math.ceil(horizon / predictor.spec.horizon)
+    if passes > (MOST_PASSES if predictor.spec.jump == 1 else 1):
         raise LongcastError(f"This model rolls in {passes} passes, too many to export. Fit it with output={horizon}.")
     return predictor
 
 
 def onnx_inputs(fitted: Fitted, panel: Panel) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
-    shape = exportable(fitted).shape
-    cutter = WindowCutter(panel, fitted.problem.lookback, shape.block)
-    window = cutter.at(panel.last_origins, fitted.predictor.steps_ahead(fitted.problem.horizon), shape.jump)
+    spec = exportable(fitted).spec
+    cutter = WindowCutter(panel, fitted.problem.lookback, spec.block)
+    window = cutter.at(panel.last_origins, fitted.predictor.steps_ahead(fitted.problem.horizon), spec.jump)
     fields = {name: getattr(window, name).contiguous().numpy() for name in INPUTS}
     return {name: array for name, array in fields.items() if array.size}
 
@@ -50,7 +50,7 @@ class Graph(nn.Module):
         self.predict = predictor.traceable()
         self.output = fitted.output
         ahead = fitted.predictor.steps_ahead(problem.horizon)
-        length = math.ceil(problem.lookback / predictor.shape.block) * predictor.shape.block
+        length = math.ceil(problem.lookback / predictor.spec.block) * predictor.spec.block
         self.shapes = {
             "past": (problem.targets, length),
             "known": (length + ahead, len(problem.known)),

@@ -4,10 +4,11 @@ A network subclasses `NetworkConfig` and `Network`, and is scaled, trained and e
 subclasses `ModelConfig` and one of the predictors. Defining it registers it.
 """
 
+from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.extend.checks import check_model
 from longcast.layers.dropout import Dropout
 from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConfig
@@ -16,7 +17,6 @@ from longcast.predictors.base import Outcome, Predictor, StateDict
 from longcast.predictors.protocols import Caching, Explainable, Exportable, Finetunable
 from longcast.predictors.rolling import RollingPredictor
 from longcast.predictors.windowed import WindowedPredictor
-from longcast.settings import ModelConfig, Reach
 
 __all__ = [
     "Batch",
@@ -29,6 +29,7 @@ __all__ = [
     "FamilyNetwork",
     "Finetunable",
     "Internals",
+    "LookbackRule",
     "ModelConfig",
     "Network",
     "NetworkConfig",
@@ -37,11 +38,10 @@ __all__ = [
     "Panel",
     "Predictor",
     "Problem",
-    "Reach",
     "RollingPredictor",
-    "Shape",
     "StateDict",
     "Window",
+    "WindowSpec",
     "WindowedPredictor",
     "check_model",
 ]

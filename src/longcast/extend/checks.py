@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
+from longcast.data.config import ModelConfig
 from longcast.errors import LongcastWarning
 from longcast.forecaster import Forecaster, load
 from longcast.model.forecast import Forecast
 from longcast.predictors.registry import model_config
-from longcast.settings import ModelConfig
 from longcast.training.settings import Training
 
 DAYS, HORIZON, HELD_OUT = 200, 7, 28

@@ -18,9 +18,9 @@ from longcast.tables import Table
 
 
 def forecast_panel(
-    schema: Schema, source: Source, future: Table | None, lookback: int, horizon: int, reach: int
+    schema: Schema, source: Source, future: Table | None, lookback: int, horizon: int, steps_ahead: int
 ) -> Panel:
-    """Known inputs are needed for `horizon` steps, and used for up to `reach` where they are given."""
+    """Known inputs are needed for `horizon` steps, and used for up to `steps_ahead` where they are given."""
     _, target_ends = source.target_spans()
     if not target_ends.all():
         target, series = np.argwhere(target_ends == 0)[0]
@@ -34,7 +34,7 @@ def forecast_panel(
     if ahead_of and isinstance(timeline := source.rows.timeline, IrregularTimeline):
         source = copy(source)
         source.rows = replace(source.rows, timeline=timeline.continued(ahead_of.rows))
-    return completed(schema, schema.panel(source, starts, ends, ahead=reach), ahead_of, horizon, reach)
+    return completed(schema, schema.panel(source, starts, ends, ahead=steps_ahead), ahead_of, horizon, steps_ahead)
 
 
 def read_future(schema: Schema, future: Table | None) -> Source | None:
@@ -42,8 +42,8 @@ def read_future(schema: Schema, future: Table | None) -> Source | None:
         return None if future is None else Source(future, schema.layout)
 
 
-def completed(schema: Schema, panel: Panel, ahead_of: Source | None, horizon: int, reach: int) -> Panel:
-    """The panel, whose series each have `reach` rows after their history, with the future table's inputs in those."""
+def completed(schema: Schema, panel: Panel, ahead_of: Source | None, horizon: int, steps_ahead: int) -> Panel:
+    """The panel, whose series each have `steps_ahead` rows after their history, with the future table's inputs in those."""
     wanted = steps_wanted(panel, horizon)
     if ahead_of and panel.timeline.grid.irregular and not (named := _named(panel, 1)).all():
         raise LongcastError(
@@ -51,7 +51,7 @@ def completed(schema: Schema, panel: Panel, ahead_of: Source | None, horizon: in
             "Add the times to forecast, or leave that series out."
         )
     if schema.known:
-        series, lead = spread_out(np.full(len(panel.ends), reach))
+        series, lead = spread_out(np.full(len(panel.ends), steps_ahead))
         step = panel.ends[series] + lead
         ahead = panel.offsets[series] + step
         if ahead_of:

@@ -25,7 +25,7 @@ def problem_of(
     seasons: Sequence[int],
     centre: Centre,
 ) -> Problem:
-    """Its lookback is the stated one. `Problem.reaching` chooses any other."""
+    """Its lookback is the stated one. `ModelConfig.with_lookback` chooses any other."""
     seasons = seasons or find_seasons(panel, train_ends)
     count, mean, deviation = panel.moments(train_ends)
     return Problem(

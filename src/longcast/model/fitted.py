@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.timeline import Timeline
@@ -21,7 +22,6 @@ from longcast.networks.base import Internals
 from longcast.output.stage import Output, transformed
 from longcast.predictors.base import Outcome, Predictor
 from longcast.predictors.protocols import Explainable, before_refit, explained
-from longcast.settings import ModelConfig
 
 BLOCKS_AT_ONCE = 16  # of forecasts: enough to keep a GPU busy
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.ingest.problem import problem_of
@@ -24,7 +25,6 @@ from longcast.predictors.base import Outcome, Predictor
 from longcast.predictors.registry import make_predictor
 from longcast.selection.ensemble import Ensemble
 from longcast.selection.search import Search
-from longcast.settings import ModelConfig
 from longcast.training.checkpoint import begun_in_version_1
 from longcast.training.progress import announce
 from longcast.training.settings import Training
@@ -61,7 +61,7 @@ def fit_model(
         seasons=request.season,
         centre=request.centre,
     )
-    predictor = make_predictor(model, problem.reaching(model))
+    predictor = make_predictor(model, model.with_lookback(problem))
     held = int((panel.ends - train_ends)[train_ends.argmax()])
     if train_ends.max() < predictor.steps_needed:
         raise LongcastError(

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import INPUT_ROLES
 from longcast.data.problem import Centre, Horizon, Lookback
 from longcast.errors import LongcastError, listing
 from longcast.ingest.source import Layout
 from longcast.output.bounds import LowerBound
-from longcast.settings import ModelConfig, Settings
+from longcast.settings import Settings
 from longcast.training.settings import Training
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 
+from longcast.data.config import is_built_in
 from longcast.data.problem import Problem
 from longcast.disk.archive import read_archive, write_archive
 from longcast.disk.arrays import Arrays, prefixed, under
@@ -20,7 +21,6 @@ from longcast.output.stage import Output
 from longcast.predictors.base import Outcome
 from longcast.predictors.registry import described, home, make_predictor, model_config, require
 from longcast.selection import ensemble  # noqa: F401 - it registers `auto`
-from longcast.settings import is_built_in
 from longcast.training.devices import pick_device
 from longcast.training.state import HISTORY
 

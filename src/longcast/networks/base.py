@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor, nn
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.data.windows import Shape
+from longcast.data.windows import WindowSpec
 from longcast.layers.cache import KeyValues
-from longcast.settings import ModelConfig
 
 Caches = dict[int, KeyValues]  # by layer
 Width = Annotated[int, Field(ge=2, le=4096)]
@@ -63,9 +63,9 @@ class Network(nn.Module, ABC):
         """What the network attended to and selected, or None if it has nothing to show."""
         return None
 
-    @abstractmethod
     def last_layers(self) -> list[nn.Module]:
         """The layers that fine-tuning trains."""
+        return [self]
 
     def survey(self, panel: Panel, train_ends: np.ndarray) -> None:
         """Take from the training data what is computed once, and not trained."""
@@ -85,16 +85,16 @@ class DenseNetwork(Network):
 class NetworkConfig(ModelConfig, ABC):
     """A network's settings, which say what windows it takes, and build it."""
 
-    @abstractmethod
     def resolved(self, problem: Problem) -> Self:
         """This config with every open setting chosen from the data."""
+        return self
 
     @abstractmethod
     def build(self, problem: Problem) -> Network: ...
 
-    def shape(self, problem: Problem) -> Shape:
+    def window_spec(self, problem: Problem) -> WindowSpec:
         """The windows that the network takes. The config must be resolved."""
-        return Shape(problem.horizon, block=problem.lookback)
+        return WindowSpec(problem.horizon, block=problem.lookback)
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
         """The variables that the network selects among, by role: each as a field of the batch, and its column."""

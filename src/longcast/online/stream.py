@@ -96,10 +96,10 @@ class Stream:
         if not history.tracks:
             raise LongcastError("There is no series to forecast. Add rows with update.")
         horizon = fitted.problem.horizon if horizon is None else Plan(horizon=horizon).horizon
-        reach = fitted.predictor.steps_ahead(horizon)
+        steps_ahead = fitted.predictor.steps_ahead(horizon)
         schema = history.schema
-        panel = history.panel(reach, to_last_row=future is not None)
-        panel = completed(schema, panel, read_future(schema, future), horizon, reach)
+        panel = history.panel(steps_ahead, to_last_row=future is not None)
+        panel = completed(schema, panel, read_future(schema, future), horizon, steps_ahead)
         schema.warn_of_unseen(panel)
         forecast = fitted.forecast(panel, panel.last_origins, horizon)
         self._board.note(forecast, list(history.tracks))

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 import numpy as np
 import pandas as pd
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.errors import Finding
-from longcast.settings import ModelConfig
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY
 

@@ -12,16 +12,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import measure
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.errors import LongcastError, needing
 from longcast.layers.inputs import as_flags
 from longcast.output.levels import interpolated
 from longcast.predictors.base import StateDict
 from longcast.predictors.rolling import RollingPredictor
-from longcast.settings import ModelConfig, Reach
 from longcast.training.devices import pick_device, use_bf16
 from longcast.training.settings import Training
 
@@ -35,7 +35,9 @@ class Chronos2(ModelConfig):
     """`weights` is a folder, or a name on the Hugging Face hub that `fit` downloads."""
 
     name: ClassVar[str] = "chronos-2"
-    reach: ClassVar[Reach] = Reach(steps=CONTEXT, horizons=0, seasons=0, most=CONTEXT, learnt=False)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(
+        steps=CONTEXT, horizons=0, seasons=0, most=CONTEXT, learnt=False
+    )
 
     weights: str = "amazon/chronos-2"
 
@@ -50,7 +52,7 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
 
     def __init__(self, config: Chronos2, problem: Problem) -> None:
         super().__init__(config, problem.replace(lookback=min(problem.lookback, CONTEXT)))
-        self.shape = Shape(min(problem.horizon, MOST_AHEAD), block=PATCH)
+        self.spec = WindowSpec(min(problem.horizon, MOST_AHEAD), block=PATCH)
 
     @property
     def steps_needed(self) -> int:
@@ -67,7 +69,7 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
         self._open(training.device, training.precision, download=True)
 
     def one_pass(self, window: Window) -> Tensor:
-        problem, length, ahead = self.problem, window.past.shape[-1], self.shape.horizon
+        problem, length, ahead = self.problem, window.past.shape[-1], self.spec.horizon
         # The model scales its inputs too, but in float32, where a large level would swallow a small movement.
         scale = measure(window, problem, length)
         unknown = [((window.past - scale.centre) / scale.deviation), self._channels(window.observed, problem.observed)]
@@ -99,7 +101,7 @@ class ChronosPredictor(RollingPredictor[Chronos2]):
 
     def _run(self, steps: Tensor) -> Tensor:
         """`[B, H, N, Q]` from `[B, V, L + H]`. The variables of one window attend to each other, and to no others."""
-        (windows, variables, _), ahead = steps.shape, self.shape.horizon
+        (windows, variables, _), ahead = steps.shape, self.spec.horizon
         groups = torch.arange(windows, device=self.device).repeat_interleave(variables)
         past, future = steps.flatten(0, 1).split([steps.shape[-1] - ahead, ahead], -1)
         output = self.model(past, group_ids=groups, future_covariates=future, num_output_patches=-(-ahead // PATCH))

@@ -16,17 +16,17 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch, normalise
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.layers.history import delayed, filled
 from longcast.layers.inputs import MOST_FLAGS, as_flags
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import StateDict
 from longcast.predictors.ridge import Design, ridge
 from longcast.predictors.rolling import RollingPredictor
-from longcast.settings import ModelConfig
 from longcast.training.sampling import Examples, Picks, Sampler
 from longcast.training.settings import Training
 
@@ -54,12 +54,12 @@ class LinearPredictor(RollingPredictor[Linear]):
         # Every lag needs examples, so at least half of the longest series must be left to slide over.
         lookback = min(problem.lookback, max((problem.longest - problem.horizon + 1) // 2, 1))
         super().__init__(config, problem.replace(lookback=lookback))
-        self.shape = Shape(problem.horizon, block=lookback)
+        self.spec = WindowSpec(problem.horizon, block=lookback)
         self.season = min((season for season in problem.seasons if season < lookback), default=1)
 
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> None:
         problem = self.problem
-        sampler = Sampler(panel, train_ends, problem, self.shape, self.device)
+        sampler = Sampler(panel, train_ends, problem, self.spec, self.device)
         # Full windows with every label where the series allows, so that all steps ahead share their equations.
         last = np.maximum(train_ends - 1 - problem.horizon, 0)
         first = np.minimum(problem.lookback - 1, last)
@@ -91,7 +91,7 @@ class LinearPredictor(RollingPredictor[Linear]):
         return twin
 
     def one_pass(self, window: Window) -> Tensor:
-        batch, scale = normalise(window, self.problem, self.shape)
+        batch, scale = normalise(window, self.problem, self.spec)
         x, known_part = self._features(batch)
         median = (x.transpose(0, 1) @ self.weights).transpose(0, 1) + known_part
         return scale.restore(median.transpose(1, 2)[..., None] + self.offsets, self.problem.median)

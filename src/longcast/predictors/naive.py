@@ -9,13 +9,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from longcast.data.config import ModelConfig
 from longcast.data.problem import Lookback, Problem
 from longcast.data.scaling import measure
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.layers.history import carried_forward, delayed
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.windowed import WindowedPredictor
-from longcast.settings import ModelConfig
 
 
 class Naive(ModelConfig):
@@ -40,10 +40,10 @@ class NaivePredictor(WindowedPredictor[Naive]):
             season = config.season or next(iter(problem.seasons), 1)
             config = config.replace(season=season)
         super().__init__(config, problem.replace(lookback=max(problem.lookback, season)))
-        self.shape = Shape(problem.horizon, block=season)
+        self.spec = WindowSpec(problem.horizon, block=season)
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
-        past, season = window.past.permute(2, 0, 1), self.shape.block  # [L, B, N]
+        past, season = window.past.permute(2, 0, 1), self.spec.block  # [L, B, N]
         # The latest reading at each point of the season; where there is none, the latest of all.
         repeated = carried_forward(past.unflatten(0, (-1, season)))[-1]
         size = (past - delayed(past, season)).square().nanmean(0).sqrt()

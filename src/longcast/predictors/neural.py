@@ -42,37 +42,37 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
 
     def __init__(self, config: NetworkConfig, problem: Problem) -> None:
         super().__init__(config.resolved(problem), problem)
-        self.shape = self.config.shape(problem)
+        self.spec = self.config.window_spec(problem)
 
     @property
     def affordable_windows(self) -> int:
-        tokens = self.shape.all_tokens(self.problem.lookback, self.problem.targets)
+        tokens = self.spec.all_tokens(self.problem.lookback, self.problem.targets)
         return min(super().affordable_windows, max(HOLDOUT_TOKENS // max(tokens, 1), FEWEST_WINDOWS))
 
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> Outcome:
         started = time.perf_counter()
         self._build(training.seed, training.device)
         self.network.survey(panel, train_ends)
-        sampler = Sampler(panel, train_ends, self.problem, self.shape, self.device)
+        sampler = Sampler(panel, train_ends, self.problem, self.spec, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
         checkpoint = Checkpoint(training.checkpoint, self.config, sampler, training) if training.checkpoint else None
         history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
         return Outcome(history, findings)
 
     def one_pass(self, window: Window) -> Tensor:
-        batch, scale = normalise(window, self.problem, self.shape)
+        batch, scale = normalise(window, self.problem, self.spec)
         return self._quantiles(self.network(batch), scale)
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
-        if self.shape.jump == 1 or window.span is None or not isinstance(self.network, DenseNetwork):
+        if self.spec.jump == 1 or window.span is None or not isinstance(self.network, DenseNetwork):
             return super().forecast(window, horizon)
         caches = {} if self.caches is None else self.caches
         # Patches end at the origin, so each of their phases makes other tokens, and has a cache of its own.
-        key = window.number, int(window.span.steps[0]) % self.shape.block
+        key = window.number, int(window.span.steps[0]) % self.spec.block
         first, cache = self._cached_pass(window, caches.pop(key, None))
         if cache.bytes * (len(caches) + 1) <= CACHE_BYTES:
             caches[key] = cache
-        if horizon > self.shape.horizon:
+        if horizon > self.spec.horizon:
             cache = cache.repeated(self._copies(horizon))
 
         def next_pass(paths: Window) -> Tensor:
@@ -91,7 +91,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         twin = self._frozen_copy()
         for layer in twin.network.last_layers():
             layer.requires_grad_()
-        sampler = Sampler(panel, panel.ends, self.problem, self.shape, self.device)
+        sampler = Sampler(panel, panel.ends, self.problem, self.spec, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
         training = training.replace(learning_rate=(training.learning_rate or 0) / 2)
         Trainer(twin.network, sampler, training, None).run(time.perf_counter())
@@ -101,13 +101,13 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         twin = self._frozen_copy()
         twin.network.cpu()
         twin.device = torch.device("cpu")
-        twin.shape = replace(self.shape, jump=1)  # a graph has no cache
+        twin.spec = replace(self.spec, jump=1)  # a graph has no cache
         return partial(twin.forecast, horizon=self.problem.horizon)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
-        for window in self.windows(panel, origins, self.shape.horizon):
+        for window in self.windows(panel, origins, self.spec.horizon):
             with torch.inference_mode():
-                internals = self.network.internals(normalise(window, self.problem, self.shape)[0])
+                internals = self.network.internals(normalise(window, self.problem, self.spec)[0])
             if internals is None:
                 return
             yield internals
@@ -120,8 +120,8 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         self.network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
 
     def _cached_pass(self, window: Window, earlier: Cache | None) -> tuple[Tensor, Cache]:
-        batch, scale = normalise(window, self.problem, self.shape)
-        cache = Cache.of(window, batch, self.shape.block, earlier)
+        batch, scale = normalise(window, self.problem, self.spec)
+        cache = Cache.of(window, batch, self.spec.block, earlier)
         return self._quantiles(self.network(batch, cache.layers), scale), cache
 
     def _quantiles(self, raw: Tensor, scale: Scale) -> Tensor:

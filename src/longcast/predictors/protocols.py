@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 from torch import Tensor
 
 from longcast.data.panel import Origins, Panel
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.networks.base import Internals
 from longcast.predictors.base import Predictor
 from longcast.training.settings import Training
@@ -32,7 +32,7 @@ class Explainable(Protocol):
 
 @runtime_checkable
 class Exportable(Protocol):
-    shape: Shape
+    spec: WindowSpec
 
     def traceable(self) -> Callable[[Window], Tensor]:
         """`predict` for its own horizon, on the processor and in torch alone, with no branch on a tensor's value."""

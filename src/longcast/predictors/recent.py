@@ -14,16 +14,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.errors import LongcastError
 from longcast.layers.history import filled
 from longcast.layers.inputs import as_flags
 from longcast.layers.positions import CalendarChannels
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.rolling import RollingPredictor
-from longcast.settings import ModelConfig, Reach
 from longcast.training.settings import Training
 
 FEWEST_EXAMPLES, MOST_EXAMPLES, MOST_STEPS = 60, 730, 36_000
@@ -36,7 +36,7 @@ class RecentRidge(ModelConfig):
     """A regression on each series' own recent history. It suits a few long series."""
 
     name: ClassVar[str] = "recent-ridge"
-    reach: ClassVar[Reach] = Reach(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
 
 
 class RecentRidgePredictor(RollingPredictor[RecentRidge]):
@@ -52,7 +52,7 @@ class RecentRidgePredictor(RollingPredictor[RecentRidge]):
         super().__init__(config, problem.replace(lookback=lookback))
         self.length = max(lookback, context + self.skipped * period)  # a short window is padded to hold one example
         self.examples = (self.length - context) // period + 1 - self.skipped
-        self.shape = Shape(horizon, block=self.length)
+        self.spec = WindowSpec(horizon, block=self.length)
         self.calendar = CalendarChannels(problem.replace(flags=()))
 
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> None:

@@ -7,13 +7,13 @@ points. A name is only ever looked up, so a saved file cannot cause an import of
 from importlib import metadata
 from typing import Any
 
+from longcast.data.config import CONFIGS, ModelConfig
 from longcast.data.problem import Problem
 from longcast.errors import LongcastError, suggestion
 from longcast.networks import tft, timer_xl  # noqa: F401
 from longcast.networks.family import autoformer, itransformer, lstm, patchtst, transformer  # noqa: F401
 from longcast.predictors import chronos, linear, naive, neural, recent, structural  # noqa: F401
 from longcast.predictors.base import PREDICTORS, Predictor
-from longcast.settings import CONFIGS, ModelConfig
 
 ENTRY_POINTS = "longcast.models"
 

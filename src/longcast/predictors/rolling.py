@@ -24,16 +24,16 @@ class RollingPredictor(WindowedPredictor[Config]):
 
     @property
     def steps_needed(self) -> int:
-        return self.shape.horizon + 1
+        return self.spec.horizon + 1
 
     def steps_ahead(self, horizon: int) -> int:
-        return math.ceil(horizon / self.shape.horizon) * self.shape.horizon
+        return math.ceil(horizon / self.spec.horizon) * self.spec.horizon
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
         return self._rolled(window, self.one_pass(window), self.one_pass, horizon)
 
     def _copies(self, ahead: int) -> int:
-        return len(self.problem.levels) if ahead > self.shape.horizon else 1
+        return len(self.problem.levels) if ahead > self.spec.horizon else 1
 
     def _rolled(self, window: Window, first: Tensor, next_pass: Callable[[Window], Tensor], horizon: int) -> Tensor:
         """Each level follows its own path. How far that pulls the next median is the doubt carried over.
@@ -41,14 +41,14 @@ class RollingPredictor(WindowedPredictor[Config]):
         It adds in quadrature to the next pass's own spread, which is exact for a random walk and adds little to a
         series that forgets. Feeding back the median alone would start every pass as sure as the first.
         """
-        if horizon <= self.shape.horizon:
+        if horizon <= self.spec.horizon:
             return first[:, :horizon]
         median, levels = self.problem.median, len(self.problem.levels)
         first_spread = (first - first[..., median, None]).abs()
         side = (torch.arange(levels, device=self.device) - median).sign()
         paths = window.repeated(levels)
         passes = [first]
-        while len(passes) * self.shape.horizon < horizon:
+        while len(passes) * self.spec.horizon < horizon:
             paths = paths.advanced(passes[-1].permute(0, 3, 2, 1).flatten(0, 1))
             by_path = next_pass(paths).unflatten(0, (-1, levels))  # [B, path, H, N, Q]
             centre = by_path[:, median, ..., median, None]

@@ -16,14 +16,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.windows import Shape, Window
+from longcast.data.windows import Window, WindowSpec
 from longcast.layers.history import filled
 from longcast.layers.quantiles import normal_quantiles
 from longcast.predictors.base import StateDict
 from longcast.predictors.windowed import WindowedPredictor
-from longcast.settings import ModelConfig, Reach
 from longcast.training.settings import Training
 
 # The grid was tuned, and is in units of one step's noise and wandering together.
@@ -37,7 +37,7 @@ class TrendAndSeason(ModelConfig):
     """A level, a trend and a season that wander. It reads no inputs, and suits short series."""
 
     name: ClassVar[str] = "trend-and-season"
-    reach: ClassVar[Reach] = Reach(steps=120, horizons=2, seasons=3, most=160, learnt=False)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=120, horizons=2, seasons=3, most=160, learnt=False)
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -48,9 +48,9 @@ class TrendAndSeasonPredictor(WindowedPredictor[TrendAndSeason]):
     prior: Tensor  # [2 G] log weights: for the series as it is, and then for its logarithm
 
     def __init__(self, config: TrendAndSeason, problem: Problem) -> None:
-        lookback = min(problem.lookback, config.reach.most, 3 * problem.longest // 2 + 1)  # room for newer data
+        lookback = min(problem.lookback, config.lookback_rule.most, 3 * problem.longest // 2 + 1)  # room for newer data
         super().__init__(config, problem.replace(lookback=lookback))
-        self.shape = Shape(problem.horizon, block=self.problem.lookback)
+        self.spec = WindowSpec(problem.horizon, block=self.problem.lookback)
         self.season = max((season for season in problem.seasons if season < self.problem.lookback * 0.7), default=1)
         self.grid = torch.tensor(
             [(w, *t, *s) for w, t, s in product(WANDERING, TRENDS, SEASONS[: 1 if self.season == 1 else None])]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from longcast.data.panel import Origins, Panel
-from longcast.data.windows import Shape, Window, WindowCutter
+from longcast.data.windows import Window, WindowCutter, WindowSpec
 from longcast.predictors.base import Config, Predictor
 
 
@@ -23,9 +23,9 @@ class WindowedPredictor(Predictor[Config]):
     device = torch.device("cpu")
 
     @cached_property
-    def shape(self) -> Shape:
+    def spec(self) -> WindowSpec:
         """The windows that it takes. A subclass may assign others."""
-        return Shape(self.problem.horizon, block=self.problem.lookback)
+        return WindowSpec(self.problem.horizon, block=self.problem.lookback)
 
     @abstractmethod
     def forecast(self, window: Window, horizon: int) -> Tensor:
@@ -43,10 +43,10 @@ class WindowedPredictor(Predictor[Config]):
 
     def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
         """The windows at these origins, in chunks that keep memory flat."""
-        cutter = WindowCutter(panel, self.problem.lookback, self.shape.block, self.device)
-        size = cutter.at_once(self._copies(ahead) * self.shape.cost(cutter.length, self.problem.targets, ahead))
+        cutter = WindowCutter(panel, self.problem.lookback, self.spec.block, self.device)
+        size = cutter.at_once(self._copies(ahead) * self.spec.cost(cutter.length, self.problem.targets, ahead))
         for number, start in enumerate(range(0, len(origins.series), size)):
-            window = cutter.at(origins.take(slice(start, start + size)), ahead, self.shape.jump)
+            window = cutter.at(origins.take(slice(start, start + size)), ahead, self.spec.jump)
             yield replace(window, number=number)
 
     def _copies(self, ahead: int) -> int:

@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, PlainSerializer
 
+from longcast.data.config import ModelConfig
 from longcast.predictors.registry import described, model_config
-from longcast.settings import ModelConfig
 
 
 def _configs(models: Any) -> list[ModelConfig]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.networks.timer_xl import TimerXL
@@ -13,7 +14,6 @@ from longcast.predictors.naive import Naive, SeasonalNaive
 from longcast.predictors.recent import FEWEST_EXAMPLES, RecentRidge, RecentRidgePredictor
 from longcast.predictors.structural import TrendAndSeason
 from longcast.selection.auto import Auto
-from longcast.settings import ModelConfig
 
 VALUES_FOR_NETWORKS = 200
 MOST_RIDGES = 32  # series times targets; each is a regression of its own in every forecast
@@ -49,7 +49,7 @@ def _own(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
         offered.append(Candidate("seasonal naive", SeasonalNaive(), -3))
     if hurried and networks:
         return [*offered, Candidate("timer-xl", TimerXL(), 0)]
-    if problem.longest < SHORT and problem.horizon <= TrendAndSeason.reach.most:
+    if problem.longest < SHORT and problem.horizon <= TrendAndSeason.lookback_rule.most:
         offered.append(Candidate("trend and season", TrendAndSeason(), 0))
     if _suits_recent(panel, problem):
         offered.append(Candidate("recent ridge", RecentRidge(), 0))
@@ -63,7 +63,7 @@ def _own(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
 def _suits_recent(panel: Panel, problem: Problem) -> bool:
     if not RecentRidgePredictor.can_weigh(panel):
         return False
-    examples = RecentRidgePredictor(RecentRidge(), problem.reaching(RecentRidge())).examples
+    examples = RecentRidgePredictor(RecentRidge(), RecentRidge().with_lookback(problem)).examples
     return len(panel.ends) * problem.targets <= MOST_RIDGES and examples >= FEWEST_EXAMPLES
 
 

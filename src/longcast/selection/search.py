@@ -92,7 +92,7 @@ class Search:
         )
 
     def _member(self, candidate: Candidate) -> Member:
-        member = make_predictor(candidate.config, self.problem.reaching(candidate.config))
+        member = make_predictor(candidate.config, candidate.config.with_lookback(self.problem))
         if member.steps_needed > self.problem.longest:
             raise LongcastError(
                 f"The candidate {candidate.label!r} needs {member.steps_needed:,} steps to train on, and the longest "

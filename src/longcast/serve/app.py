@@ -35,8 +35,8 @@ Answer = dict[str, Any]
 
 
 def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: str | None) -> FastAPI:
-    roles = forecaster._fitted.schema.layout.roles
-    shown = bodies.examples(forecaster._fitted)
+    roles = forecaster.fitted.schema.layout.roles
+    shown = bodies.examples(forecaster.fitted)
     worker = ThreadPoolExecutor(1)
     registry = prometheus.CollectorRegistry()
 

@@ -26,7 +26,7 @@ class Augmentation:
     def __init__(self, sampler: Sampler, training: Training, step: int, done: float) -> None:
         """For one step of a fit, of which the share `done` has run."""
         for aid in ("random_lookback", "growing_lookback"):
-            if getattr(training, aid) and not sampler.shape.patch:
+            if getattr(training, aid) and not sampler.spec.patch:
                 raise LongcastError(f"{aid} needs a model that reads any length, such as 'timer-xl'. Turn it off.")
         self.training = training
         self.rolls = 1
@@ -62,7 +62,7 @@ class Augmentation:
         chosen = torch.rand(len(origin), generator=state.generator, device=origin.device) < self.odds
         chosen = chosen[:, None, None] & ~window.past.isnan().all(-1, keepdim=True)
         for _ in range(self.rolls):
-            batch, scale = normalise(window, problem, sampler.shape)
+            batch, scale = normalise(window, problem, sampler.spec)
             passes.append(scale.restore(state.ema(batch), problem.median)[..., problem.median].mT)
             window = window.advanced(passes[-1])
         return torch.cat(passes, -1)[..., -sampler.windows.lookback :].masked_fill(~chosen, torch.nan)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 
+from longcast.data.config import ModelConfig
 from longcast.disk.archive import digest, read_archive, write_archive
 from longcast.disk.files import check_writable
 from longcast.disk.fingerprints import fingerprint, json_in_version_1, repr_in_version_1
 from longcast.errors import LongcastError
-from longcast.settings import ModelConfig
 from longcast.training.sampling import Sampler
 from longcast.training.settings import OF_THE_RUN, Training
 from longcast.training.state import State

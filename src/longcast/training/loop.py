@@ -53,7 +53,7 @@ class Trainer:
         self.state, self.steps, self.rate = stepper.state, stepper.steps, stepper.rate
         # Validation must not outweigh the training between two checks. A window with many tokens trains for dearer.
         between_checks = self.steps * stepper.share // CHECKS
-        fewest = min(256, 32 * STEP_TOKENS // sampler.shape.all_tokens(sampler.windows.length, sampler.variables))
+        fewest = min(256, 32 * STEP_TOKENS // sampler.spec.all_tokens(sampler.windows.length, sampler.variables))
         most = max(between_checks // (1 if sampler.tokens > 1 else 3), fewest)
         self.validator = Validator(sampler, most, str(training.loss))
         self.movement = math.nan  # of the best weights' forecasts

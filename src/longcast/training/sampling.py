@@ -14,7 +14,7 @@ from torch import Tensor
 from longcast.data.panel import INPUT_ROLES, UNKNOWN, Panel, spread_out
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch, Scale, normalise
-from longcast.data.windows import Shape, Window, WindowCutter, look_up
+from longcast.data.windows import Window, WindowCutter, WindowSpec, look_up
 
 LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all
 LEADS_PER_WINDOW = 2048
@@ -49,13 +49,15 @@ class Sampler:
     """Chooses windows from the training steps or the held-out ones, and labels them."""
 
     def __init__(
-        self, panel: Panel, train_ends: np.ndarray, problem: Problem, shape: Shape, device: torch.device
+        self, panel: Panel, train_ends: np.ndarray, problem: Problem, spec: WindowSpec, device: torch.device
     ) -> None:
-        self.problem, self.shape, self.horizon = problem, shape, shape.horizon
-        self.windows = windows = WindowCutter(panel, problem.lookback, shape.block, device)
-        self.patch = shape.patch or windows.length
+        self.problem = problem
+        self.spec = spec
+        self.horizon = spec.horizon
+        self.windows = windows = WindowCutter(panel, problem.lookback, spec.block, device)
+        self.patch = spec.patch or windows.length
         self.tokens = windows.length // self.patch
-        self.variables = problem.targets if shape.joint else 1
+        self.variables = problem.targets if spec.joint else 1
         self.train_ends, self.ends = windows.tensor(train_ends), windows.tensor(panel.ends)
         self.weights = None if panel.weights is None else windows.table(panel.weights)
 
@@ -73,7 +75,7 @@ class Sampler:
         short = copy(self)
         short.tokens, short.windows, length = tokens, copy(self.windows), tokens * self.patch
         short.windows.length, short.windows.lookback = length, min(length, self.windows.lookback)
-        short.shape = replace(self.shape, block=min(self.shape.block, length))
+        short.spec = replace(self.spec, block=min(self.spec.block, length))
         return short
 
     def draw(self, count: int, generator: torch.Generator) -> tuple[Picks, Tensor]:
@@ -144,7 +146,7 @@ class Sampler:
             rolled, last = ~own.isnan(), slice(-own.shape[-1], None)
             window.past[..., last] = own.where(rolled, window.past[..., last])
             window.observed[:, last].masked_fill_(rolled.any(1)[..., None], torch.nan)
-        batch, scale = normalise(window, self.problem, self.shape)
+        batch, scale = normalise(window, self.problem, self.spec)
 
         ends = step[:, None, None] - self.patch * torch.arange(tokens - 1, -1, -1, device=step.device)[:, None]
         steps, stop = ends + leads, stops[series]

@@ -78,7 +78,7 @@ class Stepper:
             network, trained = deepcopy(state.ema).cpu(), [weight.requires_grad for weight in state.weights]
             training = self.training.replace(device=self.device.type)
             team.broadcast((network, trained, training, self.pass_size, state.state_dict()))
-            team.broadcast((sampler.train_ends.cpu().numpy(), sampler.problem, sampler.shape))
+            team.broadcast((sampler.train_ends.cpu().numpy(), sampler.problem, sampler.spec))
             team.shared(sampler.windows.panel)
         steady = self.training.cuda_graph and sampler.windows.resident and not Augmentation.vary(self.training)
         if self.device.type == "cuda" and steady:
@@ -106,8 +106,8 @@ class Stepper:
             network, trained, training, pass_size, arrays = job
             for weight, wanted in zip(network.parameters(), trained, strict=True):
                 weight.requires_grad_(wanted)
-            train_ends, problem, shape = team.broadcast()
-            sampler = Sampler(team.shared(), train_ends, problem, shape, pick_device(training.device))
+            train_ends, problem, spec = team.broadcast()
+            sampler = Sampler(team.shared(), train_ends, problem, spec, pick_device(training.device))
             stepper = cls(network, sampler, training, team)
             stepper.pass_size = pass_size
             stepper.state.load_state_dict(arrays)

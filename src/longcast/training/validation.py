@@ -44,7 +44,7 @@ class Validator:
     def _forecasts(self, network: Network) -> Iterator[tuple[Tensor, Examples]]:
         sampler = self.sampler
         leads = torch.arange(1, sampler.horizon + 1, device=sampler.windows.device)[None]
-        size = sampler.windows.at_once(sampler.shape.cost(sampler.windows.length, sampler.variables, sampler.horizon))
+        size = sampler.windows.at_once(sampler.spec.cost(sampler.windows.length, sampler.variables, sampler.horizon))
         for picks in self.picks.split(size):
             examples = sampler.examples(picks, leads, sampler.ends)
             yield outputs(network, examples, leads), examples

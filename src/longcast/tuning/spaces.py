@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from longcast.data.config import ModelConfig
 from longcast.data.problem import MAX_LOOKBACK, Problem
 from longcast.networks.base import NetworkConfig
 from longcast.networks.timer_xl import TimerXL
 from longcast.predictors.naive import SeasonalNaive
-from longcast.settings import ModelConfig
 from longcast.training.loop import USUAL
 
 Space = dict[str, tuple[Any, list[Any]]]  # by "model.width", "training.steps" or "lookback": the default, and all rungs
@@ -15,10 +15,10 @@ Space = dict[str, tuple[Any, list[Any]]]  # by "model.width", "training.steps" o
 def space(config: ModelConfig, problem: Problem, *, steps: int, positive: bool) -> Space:
     """`config` and `problem` are those of a fit with the defaults, which took up to `steps`."""
     season = min((season for season in problem.seasons if 4 * season <= problem.lookback), default=1)
-    reach = min(max(problem.longest, problem.lookback), MAX_LOOKBACK)
+    longest = min(max(problem.longest, problem.lookback), MAX_LOOKBACK)
     lookbacks = [round(problem.lookback * factor / season) * season for factor in (0.25, 0.5, 0.7, 1.5, 2)]
     ladders: Space = {
-        "lookback": (problem.lookback, [steps for steps in lookbacks if 2 <= steps <= reach]),
+        "lookback": (problem.lookback, [steps for steps in lookbacks if 2 <= steps <= longest]),
         "log1p": (False, [positive]),
     }
     if isinstance(config, SeasonalNaive):

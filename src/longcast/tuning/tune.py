@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
+from longcast.data.config import ModelConfig
 from longcast.disk.archive import digest
 from longcast.disk.files import check_writable, replacing
 from longcast.disk.fingerprints import fingerprint, json_in_version_1, repr_in_version_1
@@ -20,7 +21,6 @@ from longcast.errors import LongcastError
 from longcast.evaluation.folds import Plan
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
-from longcast.settings import ModelConfig
 from longcast.training.loop import PATIENCE, usual_steps
 from longcast.training.settings import OF_THE_RUN
 from longcast.tuning.limits import Limits

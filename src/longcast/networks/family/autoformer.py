@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Attention, Places, Trace
 from longcast.layers.block import feed_forward
@@ -24,14 +25,15 @@ from longcast.networks.family.correlation import AutoCorrelation
 from longcast.networks.family.decomposition import Decomposition
 from longcast.networks.family.fourier import FourierAttention, FourierBlock
 from longcast.networks.family.tokens import Steps
-from longcast.settings import Reach
 
 
 class Autoformer(HeadedConfig):
     """Autoformer. `trend` is the width of the moving mean, or several to mix. `label` defaults to half the lookback."""
 
     name: ClassVar[str] = "autoformer"
-    reach: ClassVar[Reach] = Reach(steps=56, horizons=1, seasons=1, most=96)  # every step is a token
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(
+        steps=56, horizons=1, seasons=1, most=96
+    )  # every step is a token
     paper: ClassVar[dict[str, Any]] = {
         "width": 512,
         "heads": 8,

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from longcast.data.problem import Lookback, Problem
 from longcast.data.scaling import Batch
-from longcast.data.windows import Shape
+from longcast.data.windows import WindowSpec
 from longcast.layers.attention import Attention, Trace
 from longcast.layers.block import Block
 from longcast.layers.inputs import InputChannels
@@ -63,11 +63,8 @@ class FamilyConfig(NetworkConfig):
     def tokens(self, problem: Problem) -> int:
         """How many tokens a target's window makes. The config must be resolved."""
 
-    def resolved(self, problem: Problem) -> Self:
-        return self
-
-    def shape(self, problem: Problem) -> Shape:
-        return Shape(problem.horizon, block=problem.lookback, joint=self.joint, tokens=self.tokens(problem))
+    def window_spec(self, problem: Problem) -> WindowSpec:
+        return WindowSpec(problem.horizon, block=problem.lookback, joint=self.joint, tokens=self.tokens(problem))
 
     def training_defaults(self, problem: Problem) -> dict[str, object]:
         batch_size = min(max(STEP_TOKENS // self.tokens(problem), 4), 64)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
 from longcast.layers.attention import Places, Trace
@@ -17,14 +18,13 @@ from longcast.layers.linear import FastLinear, output_layer
 from longcast.networks.base import Internals, Network, Width
 from longcast.networks.family.base import AttendingConfig, FamilyNetwork
 from longcast.networks.family.tokens import Steps
-from longcast.settings import Reach
 
 
 class ITransformer(AttendingConfig):
     """iTransformer. Variables have no order, so their "positions" are a learnt vector each, or are left out."""
 
     name: ClassVar[str] = "itransformer"
-    reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=512)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=2, seasons=2, most=512)
     weight_decay: ClassVar[float] = 1.0  # its head has a weight for every step ahead, and overfits
     paper: ClassVar[dict[str, Any]] = {"width": 256, "heads": 8, "feedforward": 256, "positions": "none"}
 

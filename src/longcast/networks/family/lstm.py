@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.dropout import Dropout
 from longcast.networks.base import LayerCount, Network, Width
 from longcast.networks.family.base import FamilyConfig, FamilyNetwork, VariableMode, patch_for
 from longcast.networks.family.tokens import Steps
-from longcast.settings import Reach
 
 TOKENS = 32  # in a default window; tuned
 
@@ -20,7 +20,7 @@ class LSTM(FamilyConfig):
     """An LSTM over patches. The preset has the sizes of DeepAR (Salinas et al., 2020)."""
 
     name: ClassVar[str] = "lstm"
-    reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=1024)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=2, seasons=2, most=1024)
     paper: ClassVar[dict[str, Any]] = {"width": 40, "layers": 3, "patch": 1}
 
     width: Width = 64

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.linear import output_layer
 from longcast.networks.base import Network, Share, Width
 from longcast.networks.family.base import AttendingConfig, FamilyNetwork, patch_for
 from longcast.networks.family.tokens import Steps
-from longcast.settings import Reach
 
 TOKENS = 28  # in a default window; tuned
 
@@ -21,7 +21,7 @@ class PatchTST(AttendingConfig):
     """PatchTST. By default there are a few dozen tokens, and a patch is two strides."""
 
     name: ClassVar[str] = "patchtst"
-    reach: ClassVar[Reach] = Reach(steps=56, horizons=4, seasons=3, most=512)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=4, seasons=3, most=512)
     weight_decay: ClassVar[float] = 1.0  # its head has a weight for every step ahead, and overfits
     paper: ClassVar[dict[str, Any]] = {
         "width": 128,

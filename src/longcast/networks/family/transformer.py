@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Places, Trace
 from longcast.layers.block import Block
@@ -23,7 +24,6 @@ from longcast.layers.positions import PositionsName
 from longcast.networks.base import LayerCount, Network
 from longcast.networks.family.base import AttendingConfig, FamilyNetwork, VariableMode, patch_for
 from longcast.networks.family.tokens import Steps
-from longcast.settings import Reach
 
 TOKENS = 48  # in a default window; tuned
 FEWEST_STEPS = 3  # a token of one step reads three, as the papers' convolution does
@@ -33,7 +33,7 @@ class Transformer(AttendingConfig):
     """The Transformer. `layers` counts the encoder's. `label` is in steps, and half of the lookback by default."""
 
     name: ClassVar[str] = "transformer"
-    reach: ClassVar[Reach] = Reach(steps=56, horizons=2, seasons=2, most=1024)
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=2, seasons=2, most=1024)
     post_norm: ClassVar[bool] = False
     paper: ClassVar[dict[str, Any]] = {
         "width": 512,

@@ -14,22 +14,24 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from longcast.data.config import LookbackRule
 from longcast.data.problem import Problem
 from longcast.data.scaling import Batch
-from longcast.data.windows import Shape
+from longcast.data.windows import WindowSpec
 from longcast.networks.base import HeadCount, Internals, Network, NetworkConfig, Share, Width, check_heads
 from longcast.networks.tft.attention import InterpretableAttention
 from longcast.networks.tft.gating import GRN, GateAddNorm, Record
 from longcast.networks.tft.selection import VariableSelection, VariableType
 from longcast.networks.tft.tabulated import TabulatedSelection
-from longcast.settings import Reach
 
 
 class TFT(NetworkConfig):
     """The Temporal Fusion Transformer. Settings left as None are chosen from the data. `layers` counts the LSTM's."""
 
     name: ClassVar[str] = "tft"
-    reach: ClassVar[Reach] = Reach(steps=28, horizons=4, seasons=1, most=336)  # the LSTM pays for every step
+    lookback_rule: ClassVar[LookbackRule] = LookbackRule(
+        steps=28, horizons=4, seasons=1, most=336
+    )  # the LSTM pays for every step
 
     width: Width | None = None
     heads: HeadCount = 4
@@ -48,9 +50,9 @@ class TFT(NetworkConfig):
     def build(self, problem: Problem) -> Network:
         return TemporalFusion(self, problem)
 
-    def shape(self, problem: Problem) -> Shape:
+    def window_spec(self, problem: Problem) -> WindowSpec:
         tokens = 2 * (problem.lookback + problem.horizon)  # in effect: a step costs about as much as two
-        return Shape(problem.horizon, block=problem.lookback, joint=True, tokens=tokens)
+        return WindowSpec(problem.horizon, block=problem.lookback, joint=True, tokens=tokens)
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
         def columns(field: str, count: int) -> list[tuple[str, int]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from longcast.data.problem import Horizon, Lookback, Problem
-from longcast.data.windows import Shape
+from longcast.data.windows import WindowSpec
 from longcast.layers.cache import JUMPS
 from longcast.layers.kinds import KINDS, KindName
 from longcast.layers.kinds.base import AttentionKind
@@ -102,12 +102,12 @@ class TimerXLSettings(NetworkConfig):
             output=self.output or (patch if self.form == "published" else self.pass_length(problem)),
         )
 
-    def shape(self, problem: Problem) -> Shape:
+    def window_spec(self, problem: Problem) -> WindowSpec:
         assert self.patch and self.output
         n_tokens = math.ceil(problem.lookback / self.patch)
         running = self.statistics == "running"
         cached = running and self.attention == "full" and self.variables != "grouped" and not self.spectral_filter
-        return Shape(
+        return WindowSpec(
             self.output,
             block=self.patch * (1 if running else n_tokens),
             patch=self.patch,
