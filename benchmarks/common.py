@@ -130,5 +130,5 @@ class LongHorizon:
         windows = (len(self.table) - self.test - forecaster.horizon) // stride + 1
         backtest = forecaster.backtest(self.table, windows=windows, stride=stride)
         assert not backtest.refitted
-        errors = backtest.median - backtest.truth.actual
-        return {"mse": np.nanmean(errors**2), "mae": np.nanmean(np.abs(errors))}
+        actual, mean = backtest.truth.actual, backtest.median if backtest.mean is None else backtest.mean
+        return {"mse": np.nanmean((mean - actual) ** 2), "mae": np.nanmean(np.abs(backtest.median - actual))}

@@ -48,3 +48,28 @@ def test_many_levels_stay_in_order_and_stream(tmp_path):
     assert (np.diff(stream.predict().values) >= 0).all()
     assert stream.update(table[280:]).drift.scored == 1
     assert stream.predict().values.shape == (1, 7, 1, 99)
+
+
+@pytest.mark.parametrize("model", [lc.TimerXL(width=16, heads=2, layers=1, output=2), lc.LSTM(width=16, layers=1)])
+def test_the_squared_error_gives_the_mean_beside_a_real_median(model, tmp_path):
+    signal = wave(3000, noise=0)
+    table = daily(signal + np.random.default_rng(0).exponential(1, 3000))
+    settings = {"horizon": 4, "lookback": 56, "steps": 150, "training": {"loss": "mse", "learning_rate": 5e-3}}
+    forecaster(model, **settings).fit(table[:2600]).save(tmp_path / "m")
+    backtest = lc.load(tmp_path / "m").backtest(table, windows=100)
+    result = backtest.to_pandas()
+    assert list(result)[-2:] == ["q0.9", "mean"]
+    assert (result[["q0.5", "mean"]].mean() - signal[2600:].mean()).tolist() == pytest.approx([np.log(2), 1], abs=0.1)
+    assert backtest.metrics["mse"] == pytest.approx(((result["mean"] - result.actual) ** 2).mean())
+
+
+def test_auto_blends_means_with_the_medians_of_members_that_have_none(monkeypatch, tmp_path):
+    monkeypatch.setattr("longcast.selection.blend.LEAST_SHARE", 0)
+    forecaster("auto", steps=0, training={"loss": "mse"}).fit(table := daily(wave())).save(tmp_path / "m")
+    forecast = lc.load(tmp_path / "m").predict(table)
+    assert forecast.mean == pytest.approx(forecast.median, abs=0.05)  # an untrained network has the two together
+
+
+def test_the_mean_of_a_logarithm_is_not_published():
+    result = forecaster(log1p=True, training={"loss": "mse"}).forecast(daily(wave())).to_pandas()
+    assert "mean" not in result

@@ -40,16 +40,17 @@ def test_ordered_quantiles_never_cross_and_keep_the_median(raw, median):
     assert quantiles[:, median].tolist() == raw[:, median].tolist()
 
 
-@pytest.mark.parametrize(("kind", "best"), [("mse", 1.0), ("mae", math.log(2)), ("quantile", math.log(2))])
-def test_each_loss_finds_its_statistic_of_an_exponential(kind, best):
+@pytest.mark.parametrize(("kind", "mean"), [("mse", [1.0]), ("mae", []), ("quantile", [])])
+def test_each_loss_finds_its_statistics_of_an_exponential(kind, mean):
     sample, levels = -torch.log(1 - (torch.arange(2000) + 0.5) / 2000), [0.1, 0.5, 0.9]
-    raw = torch.zeros(3, requires_grad=True)
+    raw = torch.zeros(3 + len(mean), requires_grad=True)
     optimiser = torch.optim.Rprop([raw])
     for _ in range(200):
         optimiser.zero_grad()
-        step_loss(raw.expand(2000, 3), sample, torch.ones(1), levels, kind).mean().backward()
+        step_loss(raw.expand(2000, -1), sample, torch.ones(1), levels, kind).mean().backward()
         optimiser.step()
-    assert ordered(raw, levels).tolist() == pytest.approx([-math.log(0.9), best, math.log(10)], abs=0.02)
+    quantiles = [-math.log(1 - level) for level in levels]
+    assert ordered(raw, levels).tolist() == pytest.approx(quantiles + mean, abs=0.02)
 
 
 def test_dropout_keeps_the_mean_and_rests_in_evaluation():

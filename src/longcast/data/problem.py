@@ -22,6 +22,7 @@ class Problem(Settings):
     lookback: Lookback
     lookback_is_set: bool = False  # by the user, so that no model may reach further
     levels: tuple[float, ...]  # ascending, and always with the median
+    learns_mean: bool = False  # then a forecast has the mean too, after its levels
     seasons: tuple[Lookback, ...]  # the main one first
     cycles: tuple[Cycle, ...]
     markers: Annotated[int, Field(ge=0, le=16)] = 0  # calendar columns after the cycles, each from 0 to 1
@@ -50,6 +51,11 @@ class Problem(Settings):
     @property
     def calendar_columns(self) -> int:
         return len(self.cycles) + self.markers + len(AGES) * len(self.flags)
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a model gives for one target at one step."""
+        return len(self.levels) + self.learns_mean
 
     @property
     def median(self) -> int:

@@ -35,7 +35,9 @@ class Backtest(Forecast):
 
     @classmethod
     def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Self:
-        naive = NaivePredictor(SeasonalNaive(), SeasonalNaive().with_lookback(fitted.problem))
+        naive = NaivePredictor(
+            SeasonalNaive(), SeasonalNaive().with_lookback(fitted.problem.replace(learns_mean=False))
+        )
         baseline = replace(fitted, predictor=naive, output=fitted.output.uncalibrated()).forecast(
             panel, origins, horizon
         )

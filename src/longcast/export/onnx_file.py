@@ -57,7 +57,7 @@ def _description(fitted: Fitted) -> dict[str, Any]:
     schema = fitted.schema
     return {
         "targets": schema.layout.roles.target,
-        "levels": fitted.problem.levels,
+        "levels": fitted.output.levels,
         "lookback": fitted.problem.lookback,
         "known_columns": schema.known_names,
         "calendar_columns": [*schema.cycles, *schema.markers],

@@ -43,7 +43,7 @@ def read_future(schema: Schema, future: Table | None) -> Source | None:
 
 
 def completed(schema: Schema, panel: Panel, ahead_of: Source | None, horizon: int, steps_ahead: int) -> Panel:
-    """The panel, whose series each have `steps_ahead` rows after their history, with the future table's inputs in those."""
+    """The panel, with the future table's inputs in the `steps_ahead` rows that follow each series' history."""
     wanted = steps_wanted(panel, horizon)
     if ahead_of and panel.timeline.grid.irregular and not (named := _named(panel, 1)).all():
         raise LongcastError(

@@ -27,7 +27,19 @@ def offsets(raw: Tensor, levels: Sequence[float]) -> Tensor:
     return torch.cat([below, above], -1)
 
 
+def around_centre(raw: Tensor, levels: Sequence[float]) -> Tensor:
+    """`[..., Q]`: each quantile's distance from the value in the median's slot.
+
+    With one more output than levels, that value is the mean, and the last output is the median less the mean.
+    """
+    if raw.shape[-1] == len(levels):
+        return offsets(raw, levels)
+    return raw[..., -1:] + offsets(raw[..., :-1], levels)
+
+
 def ordered(raw: Tensor, levels: Sequence[float]) -> Tensor:
-    """A network's `[..., Q]` outputs as quantiles."""
+    """A network's outputs as quantiles, followed by the mean if it learns one."""
     raw = raw.float()
-    return raw[..., levels.index(0.5), None] + offsets(raw, levels)
+    centre = raw[..., levels.index(0.5), None]
+    quantiles = centre + around_centre(raw, levels)
+    return quantiles if raw.shape[-1] == len(levels) else torch.cat([quantiles, centre], -1)

@@ -6,7 +6,7 @@ from torch import nn
 def decaying(network: nn.Module) -> list[bool]:
     """Whether each of `network.parameters()` decays.
 
-    A matrix does, and so does a stack of them. A vector does not. WindowSpec cannot tell a stack of biases or gains from a
+    A matrix does, and so does a stack of them. A vector does not. Shape cannot tell a stack of biases or gains from a
     matrix, so a module names any such attributes in its `no_weight_decay`.
     """
     exempt: set[nn.Parameter] = set()

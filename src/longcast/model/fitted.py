@@ -69,6 +69,8 @@ class Fitted:
         floor = self.output.floor.at(panel, origins, problem.lookback)
         shape = horizon, problem.targets, len(levels)
         values = scratch.empty((len(origins.series), *shape))
+        # Under log1p it is the mean of the logarithm that was learnt, which says little of the target's.
+        mean = scratch.empty(values.shape[:-1]) if problem.learns_mean and not self.output.log1p else None
         for block in scratch.blocks(len(values), math.prod(shape) // BLOCKS_AT_ONCE):
             raw = self.predictor.predict(seen, origins.take(block), horizon)
             finite = np.isfinite(raw).all(axis=(1, 2, 3))
@@ -78,7 +80,9 @@ class Fitted:
                     "number. Look for wild values in it, or fit again with a lower learning_rate."
                 )
             values[block] = self.output(torch.from_numpy(raw), floor[block]).numpy()
-        return Forecast(panel, origins, values, self.schema.layout.roles.target, levels, self.request.quantiles)
+            if mean is not None:
+                mean[block] = self.output.mean(torch.from_numpy(raw), floor[block]).numpy()
+        return Forecast(panel, origins, values, self.schema.layout.roles.target, levels, self.request.quantiles, mean)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
         """Nothing, for a model that shows none."""

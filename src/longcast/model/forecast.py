@@ -36,11 +36,12 @@ class Forecast:
     targets: tuple[str, ...]
     levels: tuple[float, ...]  # of `values`, the median among them
     quantiles: tuple[float, ...]  # the levels that the user asked for
+    mean: np.ndarray | None = None  # [origin, step ahead, target] from a model that learns it
     wanted: np.ndarray | None = None  # [series] how many of the steps ahead the table shows
     reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
 
     def to_pandas(self) -> pd.DataFrame:
-        """The id and time columns, `cutoff`, `target`, `forecast` (the median) and a column for each level."""
+        """The id and time columns, `cutoff`, `target`, `forecast` (the median), each level, and any `mean`."""
         return self._table(np.arange(len(self.values)))
 
     def to_polars(self) -> "polars.DataFrame":
@@ -74,7 +75,9 @@ class Forecast:
 
     def _joined(self, parts: Sequence[Self], joined: Join) -> dict[str, Any]:
         """The fields that hold something for each origin."""
-        return {"values": joined([part.values for part in parts])}
+        means = [part.mean for part in parts if part.mean is not None]
+        mean = joined(means) if len(means) == len(parts) else None
+        return {"values": joined([part.values for part in parts]), "mean": mean}
 
     def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
         """Draw the `series` largest series with their bands and `history` steps of the past, and save to `path`."""
@@ -157,6 +160,8 @@ class Forecast:
         columns |= {name: array[origin, :, target].ravel() for name, array in self._extra_columns().items()}
         columns["forecast"] = values[:, self.levels.index(0.5)].copy()
         columns |= {f"q{level}": values[:, self.levels.index(level)].copy() for level in self.quantiles}
+        if self.mean is not None:
+            columns["mean"] = self.mean[origin, :, target].ravel()
         if self.wanted is None or (self.wanted == horizon).all():
             return pd.DataFrame(columns, copy=False)
         return pd.DataFrame(columns)[(np.arange(horizon) < self.wanted[series, None]).ravel()].reset_index(drop=True)

@@ -57,7 +57,11 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        """`[B, H, N, Q]` in the batch's units: the median in its own slot, and in the others their raw spacings."""
+        """`[B, H, N, Q]` in the batch's units: the median in its own slot, and in the others their raw spacings.
+
+        Q is `problem.outputs`. Under the squared error the median's slot learns the mean, and a last one the way from
+        there to the median.
+        """
 
     def internals(self, batch: Batch) -> Internals | None:
         """What the network attended to and selected, or None if it has nothing to show."""

@@ -42,13 +42,17 @@ class Output:
             values = values.clamp(max=LARGEST_LOG).expm1()
         return values.maximum(floor[:, None, :, None])
 
+    def mean(self, raw: Tensor, floor: Tensor) -> Tensor:
+        """`[O, H, N]`, for a predictor that learns it. Calibration moves no centre."""
+        return raw[..., -1].maximum(floor[:, None])
+
     def holdout(self, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int) -> Holdout:
         """Of a panel that is transformed already."""
         return Holdout.of(panel, train_ends, problem, most, self.floor.logarithmic() if self.log1p else self.floor)
 
     def calibrated_on(self, holdout: Holdout, raw: np.ndarray, timeline: Timeline) -> tuple[Self, list[Finding]]:
         """With the factors that these forecasts of the holdout ask for, and the errors that remain."""
-        factors, findings = calibrate(holdout, raw)
+        factors, findings = calibrate(holdout, raw[..., : len(self.inner)])
         output = replace(self, factors=factors)
         forecast = output._calibrated(torch.from_numpy(raw)).numpy()
         return replace(output, residuals=Residuals.of(holdout, forecast, timeline)), findings
@@ -61,7 +65,8 @@ class Output:
         return replace(self, factors=factors[None, None] * (1 if self.factors is None else self.factors))
 
     def _calibrated(self, raw: Tensor) -> Tensor:
-        return raw if self.factors is None else calibrated(raw, self.factors, self.inner.index(0.5))
+        quantiles = raw[..., : len(self.inner)]
+        return quantiles if self.factors is None else calibrated(quantiles, self.factors, self.inner.index(0.5))
 
 
 def transformed(panel: Panel, log1p: bool) -> Panel:

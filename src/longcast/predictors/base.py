@@ -64,6 +64,7 @@ class Predictor(ABC, Generic[Config]):
         """`[O, H, N, Q]` float64 in the panel's units, at `problem.levels`, for any horizon.
 
         It may read `problem.lookback` steps up to each origin, and after it only known inputs and the calendar.
+        A predictor that sets `problem.learns_mean` gives the mean too, after the last level.
         """
 
     def state_dict(self) -> StateDict:

@@ -35,9 +35,7 @@ class Chronos2(ModelConfig):
     """`weights` is a folder, or a name on the Hugging Face hub that `fit` downloads."""
 
     name: ClassVar[str] = "chronos-2"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(
-        steps=CONTEXT, horizons=0, seasons=0, most=CONTEXT, learnt=False
-    )
+    lookback_rule = LookbackRule(steps=CONTEXT, horizons=0, seasons=0, most=CONTEXT, learnt=False)
 
     weights: str = "amazon/chronos-2"
 

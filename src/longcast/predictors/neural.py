@@ -23,7 +23,7 @@ from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConf
 from longcast.predictors.base import FEWEST_WINDOWS, Outcome, StateDict
 from longcast.predictors.cache import Cache
 from longcast.predictors.rolling import RollingPredictor
-from longcast.training.checkpoint import Checkpoint
+from longcast.training.checkpoint import Checkpoint, begun_in_version_1
 from longcast.training.devices import pick_device
 from longcast.training.loop import Trainer, complete
 from longcast.training.sampling import Sampler
@@ -51,6 +51,8 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
 
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> Outcome:
         started = time.perf_counter()
+        loss = training.loss or self.config.training_defaults(self.problem).get("loss")
+        self.problem = self.problem.replace(learns_mean=loss == "mse" and not begun_in_version_1(training.checkpoint))
         self._build(training.seed, training.device)
         self.network.survey(panel, train_ends)
         sampler = Sampler(panel, train_ends, self.problem, self.spec, self.device)

@@ -36,7 +36,7 @@ class RecentRidge(ModelConfig):
     """A regression on each series' own recent history. It suits a few long series."""
 
     name: ClassVar[str] = "recent-ridge"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
+    lookback_rule = LookbackRule(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
 
 
 class RecentRidgePredictor(RollingPredictor[RecentRidge]):

@@ -37,7 +37,7 @@ class TrendAndSeason(ModelConfig):
     """A level, a trend and a season that wander. It reads no inputs, and suits short series."""
 
     name: ClassVar[str] = "trend-and-season"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=120, horizons=2, seasons=3, most=160, learnt=False)
+    lookback_rule = LookbackRule(steps=120, horizons=2, seasons=3, most=160, learnt=False)
 
     @property
     def roles(self) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ class WindowedPredictor(Predictor[Config]):
         """`[B, H, N, Q]` in the window's units."""
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
-        quantiles = np.empty((len(origins.series), horizon, self.problem.targets, len(self.problem.levels)))
+        quantiles = np.empty((len(origins.series), horizon, self.problem.targets, self.problem.outputs))
         start = 0
         with torch.inference_mode():
             for window in self.windows(panel, origins, self.steps_ahead(horizon)):

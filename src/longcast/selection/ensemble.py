@@ -35,19 +35,22 @@ class Ensemble(Predictor[Auto]):
     factors: np.ndarray | None = None  # [H, N, Q] its own calibration, where it is a member of another ensemble
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
-        forecasts = np.stack([member.predict(panel, origins, horizon) for member in self.members])
+        forecasts = np.stack([self._of(member, panel, origins, horizon) for member in self.members])
         if self.refit:  # it has no held-out errors of its own, so it takes half of the other networks' place
             networks = [member.iterative for member in self.members]
-            forecasts[networks] = (forecasts[networks] + self.refit.predict(panel, origins, horizon)) / 2
+            forecasts[networks] = (forecasts[networks] + self._of(self.refit, panel, origins, horizon)) / 2
         reads = ["known" in member.config.roles for member in self.members]
         if any(reads) and not all(reads):
             special = events(panel, origins, horizon, self.usual)
             for blind in np.flatnonzero(np.logical_not(reads)):
                 forecasts[blind, special] = forecasts[reads.index(True), special]
-        blended = self.blend(forecasts)
-        if self.factors is None:
+        blended = self.blend(forecasts[..., : len(self.problem.levels)])
+        if self.factors is not None:
+            blended = calibrated(torch.from_numpy(blended), self.factors, self.problem.median).numpy()
+        if not self.problem.learns_mean:
             return blended
-        return calibrated(torch.from_numpy(blended), self.factors, self.problem.median).numpy()
+        mean = np.einsum("mh,mohn->ohn", self.blend.weights(horizon).numpy(), forecasts[..., -1])
+        return np.concatenate([blended, mean[..., None]], -1)
 
     def state_dict(self) -> StateDict:
         state: StateDict = {
@@ -98,6 +101,13 @@ class Ensemble(Predictor[Auto]):
     @property
     def _parts(self) -> list[Member]:
         return [*self.members, *filter(None, [self.refit])]
+
+    def _of(self, part: Member, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
+        """Its forecast. Where others have a mean and it has none, its median stands in."""
+        forecast = part.predict(panel, origins, horizon)
+        if part.problem.learns_mean == self.problem.learns_mean:
+            return forecast
+        return np.concatenate([forecast, forecast[..., self.problem.median, None]], -1)
 
     def _mapped(self, change: Callable[[Member], Member], refit: Member | None) -> Self:
         """A copy with each member and this `refit` changed; or itself, if that changes nothing."""

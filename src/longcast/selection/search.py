@@ -69,7 +69,9 @@ class Search:
         forecasts = np.stack(each)
 
         kept, blend = Blend.pruned(holdout, forecasts, [candidate.trust for candidate in offered], self.problem)
-        ensemble = Ensemble(config, self.problem.replace(lookback=max(members[i].problem.lookback for i in kept)))
+        lookback = max(members[index].problem.lookback for index in kept)
+        learns_mean = any(members[index].problem.learns_mean for index in kept)
+        ensemble = Ensemble(config, self.problem.replace(lookback=lookback, learns_mean=learns_mean))
         ensemble.members = tuple(members[index] for index in kept)
         ensemble.blend = blend
         ensemble.usual = usual_values(self.panel)
@@ -109,7 +111,8 @@ class Search:
         return inner.ensemble, inner.outcome
 
     def _forecast(self, member: Member, holdout: Holdout) -> np.ndarray:
-        return before_refit(member).predict(self.panel, holdout.origins, self.problem.horizon)
+        forecast = before_refit(member).predict(self.panel, holdout.origins, self.problem.horizon)
+        return forecast[..., : len(self.problem.levels)]
 
     def _refitted(self, network: Member, outcome: Outcome, training: Training) -> Member:
         """A fresh one like it. Nothing is left to validate on, so it stops a little after the step that was best."""

@@ -33,11 +33,11 @@ class Anchor(nn.Module):
         shapes = torch.stack([torch.ones_like(lead), lead.log() - lead.log().mean(), lead**-0.5, lead / len(lead)], 1)
         n_shapes = shapes.shape[1]
         self.level = nn.Parameter(torch.zeros(1, n_shapes, 2))  # on the latest reading, and on the recent mean
-        self.widening = nn.Parameter(torch.zeros(1, n_shapes, len(problem.levels)))
-        self.by_noise = nn.Parameter(torch.zeros(1, n_shapes, len(problem.levels)))
+        self.widening = nn.Parameter(torch.zeros(1, n_shapes, problem.outputs))
+        self.by_noise = nn.Parameter(torch.zeros(1, n_shapes, problem.outputs))
         self.drift = nn.Parameter(torch.zeros(width, n_shapes))  # by the static inputs
         self.register_buffer("shapes", GAIN * shapes, persistent=False)
-        self.register_buffer("is_median", torch.arange(len(problem.levels)) == problem.median, persistent=False)
+        self.register_buffer("is_median", torch.arange(problem.outputs) == problem.median, persistent=False)
 
     def forward(self, values: Tensor, context: Tensor) -> Tensor:
         """`[R, H, C, Q]`, from `[R, L, C]` and `[R, 1, D]`."""

@@ -31,9 +31,8 @@ class Autoformer(HeadedConfig):
     """Autoformer. `trend` is the width of the moving mean, or several to mix. `label` defaults to half the lookback."""
 
     name: ClassVar[str] = "autoformer"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(
-        steps=56, horizons=1, seasons=1, most=96
-    )  # every step is a token
+    # Every step is a token.
+    lookback_rule = LookbackRule(steps=56, horizons=1, seasons=1, most=96)
     paper: ClassVar[dict[str, Any]] = {
         "width": 512,
         "heads": 8,
@@ -144,6 +143,6 @@ class Decomposing(FamilyNetwork):
             y, trends = layer(y, places, None, memory)
             trend = trend + to_trend(sum(part[:, self.label :] for part in trends))
         median = self.problem.median
-        levels = len(self.problem.levels)
+        levels = self.problem.outputs
         trend = F.pad(trend[..., None], (median, levels - 1 - median)).flatten(2)
         return self.head(self.decoder_norm(y)[:, self.label :]) + trend

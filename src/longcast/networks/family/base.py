@@ -128,7 +128,7 @@ class FamilyNetwork(Network):
         self.config = config
         self.problem = problem
         self.columns = problem.targets if config.joint else 1  # targets in a sequence
-        self.outputs = self.columns * len(problem.levels)  # for each step ahead
+        self.outputs = self.columns * problem.outputs  # for each step ahead
         self.observed = InputChannels(problem.observed, 4)
         self.static = InputChannels(problem.static, 16)
         self.embed_static = nn.Parameter(torch.randn(self.static.size, config.width))

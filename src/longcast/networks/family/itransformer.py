@@ -24,7 +24,7 @@ class ITransformer(AttendingConfig):
     """iTransformer. Variables have no order, so their "positions" are a learnt vector each, or are left out."""
 
     name: ClassVar[str] = "itransformer"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=2, seasons=2, most=512)
+    lookback_rule = LookbackRule(steps=56, horizons=2, seasons=2, most=512)
     weight_decay: ClassVar[float] = 1.0  # its head has a weight for every step ahead, and overfits
     paper: ClassVar[dict[str, Any]] = {"width": 256, "heads": 8, "feedforward": 256, "positions": "none"}
 
@@ -53,7 +53,7 @@ class Inverted(FamilyNetwork):
         self.identity = nn.Parameter(0.2 * torch.randn(variables, config.width)) if config.positions != "none" else 0
         self.dropout = Dropout(config.dropout)
         self.encoder = nn.ModuleList(config.block(variables, post_norm=True) for _ in range(config.layers))
-        self.head = output_layer(config.width, problem.horizon * len(problem.levels))
+        self.head = output_layer(config.width, problem.horizon * problem.outputs)
 
     def forecast(self, steps: Steps, trace: Trace | None) -> Tensor:
         series = torch.cat([steps.values, steps.observed, steps.calendar[:, : steps.origin] - 0.5], -1).mT

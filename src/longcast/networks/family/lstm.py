@@ -20,7 +20,7 @@ class LSTM(FamilyConfig):
     """An LSTM over patches. The preset has the sizes of DeepAR (Salinas et al., 2020)."""
 
     name: ClassVar[str] = "lstm"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=2, seasons=2, most=1024)
+    lookback_rule = LookbackRule(steps=56, horizons=2, seasons=2, most=1024)
     paper: ClassVar[dict[str, Any]] = {"width": 40, "layers": 3, "patch": 1}
 
     width: Width = 64

@@ -21,7 +21,7 @@ class PatchTST(AttendingConfig):
     """PatchTST. By default there are a few dozen tokens, and a patch is two strides."""
 
     name: ClassVar[str] = "patchtst"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=4, seasons=3, most=512)
+    lookback_rule = LookbackRule(steps=56, horizons=4, seasons=3, most=512)
     weight_decay: ClassVar[float] = 1.0  # its head has a weight for every step ahead, and overfits
     paper: ClassVar[dict[str, Any]] = {
         "width": 128,

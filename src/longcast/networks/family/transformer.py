@@ -33,7 +33,7 @@ class Transformer(AttendingConfig):
     """The Transformer. `layers` counts the encoder's. `label` is in steps, and half of the lookback by default."""
 
     name: ClassVar[str] = "transformer"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=56, horizons=2, seasons=2, most=1024)
+    lookback_rule = LookbackRule(steps=56, horizons=2, seasons=2, most=1024)
     post_norm: ClassVar[bool] = False
     paper: ClassVar[dict[str, Any]] = {
         "width": 512,

@@ -29,9 +29,8 @@ class TFT(NetworkConfig):
     """The Temporal Fusion Transformer. Settings left as None are chosen from the data. `layers` counts the LSTM's."""
 
     name: ClassVar[str] = "tft"
-    lookback_rule: ClassVar[LookbackRule] = LookbackRule(
-        steps=28, horizons=4, seasons=1, most=336
-    )  # the LSTM pays for every step
+    # The LSTM pays for every step.
+    lookback_rule = LookbackRule(steps=28, horizons=4, seasons=1, most=336)
 
     width: Width | None = None
     heads: HeadCount = 4
@@ -84,7 +83,7 @@ class TemporalFusion(Network):
         assert config.width, "resolve the config first"
         width, dropout = config.width, config.dropout
         self.horizon = problem.horizon
-        self.n_levels = len(problem.levels)
+        self.n_outputs = problem.outputs
 
         self.select = nn.ModuleDict()
         for role, variables in config.selected(problem).items():
@@ -104,7 +103,7 @@ class TemporalFusion(Network):
         self.after_attention = GateAddNorm(width, width, dropout)
         self.feedforward = GRN(width, dropout)
         self.final = GateAddNorm(width, width, 0.0)
-        self.head = nn.Linear(width, problem.targets * self.n_levels)
+        self.head = nn.Linear(width, problem.targets * self.n_outputs)
 
     def forward(self, batch: Batch, record: Record = None) -> Tensor:
         static, past, future = self._inputs(batch)
@@ -127,7 +126,7 @@ class TemporalFusion(Network):
         delta = self.after_attention(beta, theta[:, ahead], record)  # (20)
         psi = self.feedforward(delta, None, record)  # (21)
         psi_tilde = self.final(psi, phi_tilde[:, ahead], record)  # (22)
-        return self.head(psi_tilde).unflatten(-1, (-1, self.n_levels))  # (23)
+        return self.head(psi_tilde).unflatten(-1, (-1, self.n_outputs))  # (23)
 
     def last_layers(self) -> list[nn.Module]:
         return [self.enrich, self.attention, self.after_attention, self.feedforward, self.final, self.head]

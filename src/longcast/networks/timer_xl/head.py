@@ -51,7 +51,7 @@ class StepHead(nn.Module):
         self.from_token = nn.Linear(width + n_volatilities, width)
         self.mix = nn.Linear(width, width)
         self.weigh = nn.Linear(width, self.n_lags)
-        self.quantiles = nn.Linear(width, len(problem.levels))
+        self.quantiles = nn.Linear(width, problem.outputs)
         self.direct = nn.Embedding(horizon, width)  # the paper's linear head, for patterns that no season explains
         self.token_dropout = Dropout(1 - (1 - dropout) ** 2, whole_rows=True)  # the lags must work alone too
         self.blur = Noise(noise)  # of what chooses the weights, and not of the lags that they weigh

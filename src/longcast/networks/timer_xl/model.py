@@ -126,7 +126,7 @@ class Published(Decoder):
         super().__init__(config, problem)
         self.observed = InputChannels(problem.observed, most_channels=2)
         self.embed = nn.Linear(self.patch, self.width)
-        self.head = nn.Linear(self.width, self.horizon * len(problem.levels))
+        self.head = nn.Linear(self.width, self.horizon * problem.outputs)
 
     def with_channels(self, batch: Batch) -> Batch:
         return replace(batch, observed=self.observed(batch.observed))
