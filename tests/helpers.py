@@ -1,5 +1,7 @@
 """Small tables and quick fits that many tests share."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ import longcast.selection.ensemble
 from longcast.data.config import CONFIGS, is_built_in
 
 BUILT_IN = {name: config for name, config in CONFIGS.items() if is_built_in(config)}
+BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(\S+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)  # of the docs
 LEVELS = ["q0.1", "q0.5", "q0.9"]
 
 

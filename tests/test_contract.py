@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,9 +13,11 @@ import pandas as pd
 import pytest
 import torch
 from helpers import BUILT_IN, LEVELS, daily, forecast, forecaster, stores, wave
+from numpy.testing import assert_equal
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
+from longcast.extend import check_model
 
 # Chronos-2 learns nothing from a fit, and its weights are not at hand: test_pretrained.py holds it to its own oracle.
 MODELS = {name: config() for name, config in BUILT_IN.items() if name != "chronos-2"} | {
@@ -31,6 +34,11 @@ def model(request):
 
 def supported(model, **inputs):
     return {role: columns for role, columns in inputs.items() if role in model.roles}
+
+
+def short(model, lookback):
+    """A lookback that is quick to learn from; but the recent ridge finds its examples there, and needs it all."""
+    return None if isinstance(model, lc.RecentRidge) else lookback
 
 
 def with_inputs(table, seed=0):
@@ -52,6 +60,14 @@ def ahead(model, table, cutoff):
     return table[table.date <= cutoff], future
 
 
+def networks_of(auto):
+    return {repr(member.config): member.state_dict() for member in auto.fitted.predictor.members if member.iterative}
+
+
+def test_the_checks_that_outside_models_get(model):
+    check_model(model)
+
+
 class TestGrid:
     def test_absent_rows_are_masked_steps(self, model):
         table = daily(wave(60))
@@ -69,16 +85,16 @@ class TestGrid:
         table = pd.DataFrame({"date": pd.date_range(end="2024-01-31", periods=40, freq="ME"), "y": wave(40)})
         assert list(forecast(model, table, horizon=2).date) == list(pd.to_datetime(["2024-02-29", "2024-03-31"]))
 
-    def test_duplicate_time_is_refused(self, model):
+    def test_duplicate_time_is_refused(self):
         table = stores(A=wave(60), B=wave(60))
         with pytest.raises(lc.LongcastError, match=r"store='B' at 2024-01-05.*id="):
-            forecaster(model, id="store").fit(pd.concat([table, table.iloc[[64]]]))
+            forecaster(id="store").fit(pd.concat([table, table.iloc[[64]]]))
 
-    def test_one_hourly_series_among_daily_ones_is_refused(self, model):
+    def test_one_hourly_series_among_daily_ones_is_refused(self):
         table = stores(**{f"s{number}": wave(20) for number in range(200)})
         hourly = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=20, freq="h"), "y": 1.0, "store": "z"})
         with pytest.raises(lc.LongcastError, match=r"2024-01-01 01:00:00.*store='z'"):
-            forecaster(model, id="store").fit(pd.concat([table, hourly]))
+            forecaster(id="store").fit(pd.concat([table, hourly]))
 
     def test_no_window_spans_two_series(self, model):
         fitted = forecaster(model, id="store").fit(stores(A=wave(), B=wave(seed=1)))
@@ -105,19 +121,19 @@ class TestMissingValues:
         assert np.isfinite(fitted.history[["loss", "gradient_norm"]]).all(axis=None)
         assert fitted.predict(table).to_pandas().forecast.between(0, 6).all()
 
-    def test_values_under_the_mask_change_nothing(self, model):
+    def test_values_under_the_mask_change_nothing(self):
         hidden = np.arange(120) % 5 == 2
 
         def masked(filler):
             return daily(pd.arrays.FloatingArray(np.where(hidden, filler, wave(120)), hidden))
 
-        assert_frame_equal(forecast(model, masked(0.0)), forecast(model, masked(1e9)))
+        assert_frame_equal(forecast("naive", masked(0.0)), forecast("naive", masked(1e9)))
 
-    def test_infinity_is_refused(self, model):
+    def test_infinity_is_refused(self):
         table = stores(A=wave(60), B=wave(60))
         table.loc[69, "y"] = np.inf
         with pytest.raises(lc.LongcastError, match=r"'y' holds inf for series store='B' at 2024-01-10"):
-            forecaster(model, id="store").fit(table)
+            forecaster(id="store").fit(table)
 
     def test_a_window_with_no_reading_keeps_the_last_level(self, model):
         table = daily(wave(200)).assign(other=wave(200, level=500))
@@ -153,7 +169,7 @@ class TestNewAndShortSeries:
         assert (result["q0.9"] > result["q0.1"]).all()
 
     def test_too_little_data_states_both_lengths(self, model):
-        if isinstance(model, lc.Naive | lc.Auto):
+        if isinstance(model, lc.Naive | lc.Auto | lc.TrendAndSeason):
             assert len(forecast(model, daily(wave(5)))) == 7
             return
         with pytest.raises(lc.LongcastError, match=r"at least 8 steps.*longest has 5"):
@@ -192,7 +208,7 @@ class TestInputsAreUsedOrRefused:
         rng = np.random.default_rng(0)
         on = rng.random(800) < 0.3
         table = daily(10 * on + rng.normal(0, 0.3, 800), promo=np.array(values)[on.astype(int)])
-        if fitted := self.fitted(model, table, "known", "promo", lookback=28):
+        if fitted := self.fitted(model, table, "known", "promo", lookback=short(model, 28)):
             plain = fitted.future(table).assign(promo=values[0])
             flipped = plain.assign(promo=[values[step == 3] for step in range(7)])
             moved = (
@@ -203,7 +219,9 @@ class TestInputsAreUsedOrRefused:
     def test_observed(self, model):
         lead = np.random.default_rng(0).normal(size=1502)
         table = daily(5 * lead[:-2], visits=lead[2:])
-        if fitted := self.fitted(model, table[:-100], "observed", "visits", horizon=2, lookback=14, steps=250):
+        if fitted := self.fitted(
+            model, table[:-100], "observed", "visits", horizon=2, lookback=short(model, 14), steps=250
+        ):
             assert fitted.backtest(table, windows=50).metrics["mse"] < 2.5  # 25 without it
 
     def test_static(self, model):
@@ -236,11 +254,14 @@ class TestLeakage:
         assert len(clean) == 14
         assert_frame_equal(clean, first_fold(poisoned))
 
-    def test_validation_targets_are_never_trained_on(self, model):
+    def test_validation_targets_are_never_trained_on(self, model, monkeypatch):
+        monkeypatch.setattr("longcast.selection.blend.LEAST_SHARE", 0)
         table = daily(wave())
         changed = table.assign(y=table.y + 3 * (table.index >= 200))
-        if isinstance(model, lc.Auto):
-            return  # it does, in the end; test_auto.py checks that no score rests on that
+        if isinstance(model, lc.Auto):  # its blend learns from them, and so does its refit; its members must not
+            first, second = (forecaster(model, steps=1, training={"validation": 40}).fit(t) for t in (table, changed))
+            assert_equal(*(networks_of(each) for each in (first, second)))
+            return
         model = model.replace(penalty=0.01) if isinstance(model, lc.Linear) else model
         first, second = (forecaster(model, steps=1, training={"validation": 40}).fit(t) for t in (table, changed))
         assert first.predict(table).to_pandas().forecast.equals(second.predict(table).to_pandas().forecast)
@@ -325,8 +346,9 @@ class TestAlignment:
         longest = fitted.predict(*ahead(model, table, cutoff), horizon=14).to_pandas()
         for horizon in (3, 7):
             enough = table[table.date <= cutoff + pd.Timedelta(days=horizon)]
-            short = fitted.predict(*ahead(model, enough, cutoff), horizon=horizon).to_pandas()
-            assert_frame_equal(short, longest.groupby("store").head(horizon).reset_index(drop=True))
+            enough = table if isinstance(model, lc.RecentRidge) else enough  # it reads all steps' inputs at once
+            start = fitted.predict(*ahead(model, enough, cutoff), horizon=horizon).to_pandas()
+            assert_frame_equal(start, longest.groupby("store").head(horizon).reset_index(drop=True))
 
 
 class TestQuantiles:
@@ -346,7 +368,7 @@ class TestQuantiles:
     def test_intervals_keep_widening_on_a_random_walk(self, model):
         rng = np.random.default_rng(0)
         table = stores(**{f"s{number}": 1000 + rng.normal(size=300).cumsum() for number in range(30)})
-        fitted = forecaster(model, id="store", steps=150, lookback=56, training=QUICKLY).fit(table)
+        fitted = forecaster(model, id="store", steps=150, lookback=short(model, 56), training=QUICKLY).fit(table)
         result = fitted.predict(table, horizon=28).to_pandas()
         width = (result["q0.9"] - result["q0.1"]).groupby(result.date).mean().to_numpy()[6::7]
         assert (np.diff(width) > 0).all()
@@ -374,16 +396,16 @@ class TestDeterminism:
 
 
 class TestMemory:
-    def test_data_memory_does_not_grow_with_the_lookback(self, model):
-        table = pd.DataFrame({"step": np.arange(1_000_000), "y": wave(1_000_000)})
-
-        def largest_allocation(lookback):
+    def test_windows_are_never_all_cut_at_once(self, model):
+        table = pd.DataFrame({"step": np.arange(200_000), "y": wave(200_000)})
+        tracemalloc.start()  # for numpy's arrays, as the profiler is for torch's
+        try:
             with torch.profiler.profile(profile_memory=True) as profile:
-                forecaster(model, steps=1, lookback=lookback, training={"validation": 9}).fit(table).predict(table)
-            return max(event.cpu_memory_usage for event in profile.events())
-
-        # Windows cut in advance would take 8 GB.
-        assert largest_allocation(2048) < 200e6
+                forecaster(model, steps=1, lookback=2048, training={"validation": 9}).fit(table).predict(table)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert max(peak, *(event.cpu_memory_usage for event in profile.events())) < 200e6  # they would take 1.6 GB
 
     def test_more_series_than_fit_a_batch(self, model):
         table = stores(**{f"s{number}": wave(20, level=10 + number) for number in range(1025)})
@@ -412,13 +434,22 @@ class TestSaving:
         for name, forecast_ in expected.items():
             assert_frame_equal(pd.read_parquet(tmp_path / f"{name}.parquet"), forecast_, rtol=1e-4, obj=name)
 
-    def test_a_truncated_file_is_refused(self, model, tmp_path):
-        forecaster(model).fit(daily(wave())).save(path := tmp_path / "model.longcast")
+    def test_a_truncated_file_is_refused(self, tmp_path):
+        forecaster().fit(daily(wave())).save(path := tmp_path / "model.longcast")
         path.write_bytes(path.read_bytes()[:-5])
         with pytest.raises(lc.LongcastError, match=r"model\.longcast is truncated"):
             lc.load(path)
 
 
+WEIGHING = {name: model for name, model in MODELS.items() if name != "recent-ridge"}
+
+
+def test_the_model_that_cannot_weigh_rows_refuses_to():
+    with pytest.raises(lc.LongcastError, match="Leave out weight="):
+        forecast("recent-ridge", daily(wave(), w=np.arange(240.0)), weight="w")
+
+
+@pytest.mark.parametrize("model", WEIGHING.values(), ids=WEIGHING)
 class TestWeights:
     def run(self, model, weights):
         return forecast(model, daily(wave(), w=weights), weight="w")

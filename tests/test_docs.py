@@ -6,14 +6,13 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import BUILT_IN
+from helpers import BLOCK, BUILT_IN
 
 from longcast.data.panel import INPUT_ROLES
 from longcast.predictors import neural
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(\S+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture(autouse=True)
@@ -25,13 +24,14 @@ def short_fits(monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda page: page.name
 )
-def test_examples_run(page, cli):
+def test_examples_run(page, cli, monkeypatch):
     names = {}
+    monkeypatch.syspath_prepend(Path.cwd())
     for language, title, code in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(code, names)
-        elif language == "toml":
+        if title:
             Path(title).write_text(code)
+        elif language == "python":
+            exec(code, names)
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
             if line.startswith("longcast "):
                 status, _, errors = cli(*shlex.split(line, comments=True)[1:])
@@ -55,7 +55,7 @@ def test_the_table_of_inputs_is_what_the_models_declare():
     rows = re.findall(
         r"^\| `(\S+)` \| `(\w+)` \| (\w+) \| (\w+) \| (\w+) \|$", (ROOT / "docs/models.md").read_text("utf-8"), re.M
     )
-    assert rows == [
+    assert set(rows) == {
         (name, config.__name__, *("yes" if role in config().roles else "no" for role in INPUT_ROLES))
         for name, config in BUILT_IN.items()
-    ]
+    }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import daily, forecaster, wave
 
+import longcast as lc
 from longcast.predictors import structural
 from longcast.predictors.recent import RecentRidge
 
@@ -25,6 +26,11 @@ def test_gaps_short_series_and_units(model, unit):
     fitted = forecaster(model).fit(table)
     assert fitted.predict(table).median.ravel() / unit == pytest.approx(wave(707, noise=0)[700:], abs=0.2)
     assert fitted.predict(table[:2]).median / unit == pytest.approx(10.5, abs=1)
+
+
+def test_the_recent_ridge_warns_of_a_lookback_with_few_examples():
+    with pytest.warns(lc.LongcastWarning, match="finds 5 examples in its lookback, and wants 60"):
+        forecaster("recent-ridge", lookback=56, season=7).fit(daily(wave()))
 
 
 def test_a_local_level_is_exponential_smoothing(monkeypatch):

@@ -7,7 +7,7 @@ subclasses `ModelConfig` and one of the predictors. Defining it registers it.
 from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
+from longcast.data.scaling import Batch, normalise
 from longcast.data.windows import Window, WindowSpec
 from longcast.extend.checks import check_model
 from longcast.layers.dropout import Dropout
@@ -44,4 +44,5 @@ __all__ = [
     "WindowSpec",
     "WindowedPredictor",
     "check_model",
+    "normalise",
 ]

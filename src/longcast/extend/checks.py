@@ -106,7 +106,7 @@ CHECKS: tuple[Callable[[Case], None], ...] = (
 )
 
 
-def check_model(model: str | ModelConfig) -> None:
+def check_model(model: str | ModelConfig | dict[str, Any]) -> None:
     """Fit the model on a small table, and raise an `AssertionError` that names every promise that it breaks."""
     broken = []
     with warnings.catch_warnings(action="ignore", category=LongcastWarning):  # so short a fit earns them

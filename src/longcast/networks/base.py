@@ -98,7 +98,7 @@ class NetworkConfig(ModelConfig, ABC):
 
     def window_spec(self, problem: Problem) -> WindowSpec:
         """The windows that the network takes. The config must be resolved."""
-        return WindowSpec(problem.horizon, block=problem.lookback)
+        return WindowSpec(problem.horizon, block=problem.lookback, tokens=1)
 
     def selected(self, problem: Problem) -> dict[str, list[tuple[str, int]]]:
         """The variables that the network selects among, by role: each as a field of the batch, and its column."""

@@ -7,6 +7,7 @@ Axes: B windows of one target, K examples, L steps of history, H steps ahead, F 
 """
 
 import math
+import warnings
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.data.windows import Window, WindowSpec
-from longcast.errors import LongcastError
+from longcast.errors import LongcastError, LongcastWarning
 from longcast.layers.history import filled
 from longcast.layers.inputs import as_flags
 from longcast.layers.positions import CalendarChannels
@@ -37,6 +38,10 @@ class RecentRidge(ModelConfig):
 
     name: ClassVar[str] = "recent-ridge"
     lookback_rule = LookbackRule(steps=MOST_STEPS, horizons=0, seasons=0, most=MOST_STEPS)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return ("known", "observed")  # a static input is the same in all of one series' examples
 
 
 class RecentRidgePredictor(RollingPredictor[RecentRidge]):
@@ -60,6 +65,13 @@ class RecentRidgePredictor(RollingPredictor[RecentRidge]):
             raise LongcastError(
                 f"The model {self.config.name!r} learns as it forecasts, when the weights are gone. "
                 "Leave out weight=, or use 'linear'."
+            )
+        if self.examples < FEWEST_EXAMPLES:
+            warnings.warn(
+                f"The model {self.config.name!r} finds {self.examples} examples in its lookback, and wants "
+                f"{FEWEST_EXAMPLES}. Add history, raise lookback, or use 'linear'.",
+                LongcastWarning,
+                stacklevel=2,
             )
 
     @staticmethod
