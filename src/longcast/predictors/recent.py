@@ -18,6 +18,7 @@ from torch import Tensor
 from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
+from longcast.data.scaling import measure
 from longcast.data.windows import Window, WindowSpec
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.layers.history import filled
@@ -87,6 +88,8 @@ class RecentRidgePredictor(RollingPredictor[RecentRidge]):
         past = window.past.flatten(0, 1)
         centre = past.nanmean(1, keepdim=True)
         unit = (past - centre).abs().nanmean(1, keepdim=True) * KNEE + 1e-300
+        scale = measure(window, self.problem, self.length)  # a history that never moved borrows a typical deviation
+        unit = torch.where(scale.flat, scale.deviation * KNEE, unit.view(scale.flat.shape)).flatten(0, 1)
         seen = ~past.isnan()
         # The inverse hyperbolic sine tames spikes, so that least squares lands near the median.
         past = filled(((past - centre) / unit).float().asinh().T, self.long).T * KNEE

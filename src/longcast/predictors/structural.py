@@ -19,6 +19,7 @@ from torch import Tensor
 from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
+from longcast.data.scaling import measure
 from longcast.data.windows import Window, WindowSpec
 from longcast.layers.history import filled
 from longcast.layers.quantiles import normal_quantiles
@@ -85,7 +86,10 @@ class TrendAndSeasonPredictor(WindowedPredictor[TrendAndSeason]):
                 own = own.clamp(-4.6, 4.6).expm1() * past[0, :, None, None] if form else own
                 total = total + share[..., None] * own
             quantiles.append(past[0, :, None, None] + total)
-        return torch.cat(quantiles).unflatten(0, window.past.shape[:2]).transpose(1, 2)
+        # A history that never moved shows no noise, so it walks with a typical deviation.
+        scale = measure(window, self.problem, self.spec.block)
+        walk = (scale.deviation * scale.flat)[..., None] * torch.arange(1, horizon + 1).sqrt()[:, None] * normal
+        return (torch.cat(quantiles).unflatten(0, window.past.shape[:2]) + walk).transpose(1, 2)
 
     def state_dict(self) -> StateDict:
         return {"prior": self.prior.numpy()}
