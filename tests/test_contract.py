@@ -400,13 +400,13 @@ class TestDeterminism:
 class TestMemory:
     def test_windows_are_never_all_cut_at_once(self, model):
         table = pd.DataFrame({"step": np.arange(200_000), "y": wave(200_000)})
-        tracemalloc.start()  # for numpy's arrays, as the profiler is for torch's
-        try:
-            with torch.profiler.profile(profile_memory=True) as profile:
+        with torch.profiler.profile(profile_memory=True) as profile:
+            tracemalloc.start()  # for numpy's arrays, as the profiler is for torch's
+            try:
                 forecaster(model, steps=1, lookback=2048, training={"validation": 9}).fit(table).predict(table)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+                peak = tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
         assert max(peak, *(event.cpu_memory_usage for event in profile.events())) < 200e6  # they would take 1.6 GB
 
     def test_more_series_than_fit_a_batch(self, model):
