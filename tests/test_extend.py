@@ -16,7 +16,8 @@ from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.data.config import CONFIGS
-from longcast.extend import FamilyConfig, ModelConfig, Predictor, WindowedPredictor, check_model
+from longcast.extend import FamilyConfig, FamilyNetwork, ModelConfig, Predictor, WindowedPredictor, check_model
+from longcast.layers.linear import output_layer
 
 PAGE = Path(__file__).parents[1] / "docs" / "adding-a-model.md"
 FILES = {title: code for _, title, code in BLOCK.findall(PAGE.read_text("utf-8")) if title}
@@ -102,7 +103,8 @@ def test_it_joins_auto_and_a_missing_package_is_named(site, forget, cli, monkeyp
         forget()
         loaded = lc.load("m.longcast")
     assert loaded.choice.split()[2].startswith("trees")  # which alone can follow such a curve
-    assert loaded.predict("t.csv").median.ravel() == pytest.approx(10 + 3 * np.cos(3 * price[400:]), abs=1.2)
+    errors = loaded.predict("t.csv").median.ravel() - (10 + 3 * np.cos(3 * price[400:]))
+    assert np.abs(errors).mean() < 1  # a constant errs by 1.9
     forget()
     with pytest.raises(lc.LongcastError, match=r"'trees' is not part of longcast. Install the package 'acme-models'"):
         lc.load("m.longcast")
@@ -127,6 +129,29 @@ def test_a_variant_of_one_of_ours_is_saved_as_itself(tmp_path):
 
     forecaster(Mine()).fit(daily(wave())).save(tmp_path / "m")
     assert lc.load(tmp_path / "m").config == Mine(season=7)
+
+
+def test_a_network_on_the_family_s_bases_keeps_the_contract():
+    class Shallow(FamilyConfig):
+        name = "shallow"
+
+        def tokens(self, problem):
+            return 1
+
+        def build(self, problem):
+            return Perceptron(self, problem)
+
+    class Perceptron(FamilyNetwork):
+        def __init__(self, config, problem):
+            super().__init__(config, problem)
+            self.embed = self.tokens(problem.lookback, size=problem.lookback, stride=problem.lookback)
+            self.head = output_layer(config.width, problem.horizon * self.outputs)
+
+        def forecast(self, steps, trace):
+            x, _ = self.embed(steps)
+            return self.head(torch.nn.functional.gelu(x[:, 0])).unflatten(1, (-1, self.outputs))
+
+    check_model(Shallow())
 
 
 def test_any_predictor_with_a_traceable_pass_exports(tmp_path):

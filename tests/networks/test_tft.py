@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from helpers import daily, forecaster, stores, wave
 
 import longcast as lc
+from longcast.data.batch import Batch
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.networks.tft.selection import VariableSelection
 from longcast.networks.tft.tabulated import TabulatedSelection, weighted_rows
 

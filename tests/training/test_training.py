@@ -1,5 +1,6 @@
 import gc
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -218,3 +219,12 @@ def test_memory_is_flat_over_500_steps(monkeypatch):
 def test_an_absent_device_is_named(device):
     with pytest.raises(lc.LongcastError, match=f"device='{device}' is not available"):
         fit(device=device)
+
+
+def test_the_allocator_is_tuned_only_on_request(monkeypatch):
+    calls = []
+    monkeypatch.setattr("longcast.training.step.reusing_memory", lambda: calls.append(1) or nullcontext())
+    forecaster(steps=1).fit(daily(wave()))
+    assert calls == []
+    forecaster(steps=1, training={"reuse_memory": True}).fit(daily(wave()))
+    assert calls == [1]

@@ -4,10 +4,11 @@ A network subclasses `NetworkConfig` and `Network`, and is scaled, trained and e
 subclasses `ModelConfig` and one of the predictors. Defining it registers it.
 """
 
+from longcast.data.batch import Batch
 from longcast.data.config import LookbackRule, ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch, normalise
+from longcast.data.scaling import normalise
 from longcast.data.windows import Window, WindowSpec
 from longcast.extend.checks import check_model
 from longcast.layers.dropout import Dropout

@@ -11,10 +11,10 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.data.windows import WindowSpec
 from longcast.layers.cache import KeyValues
 

@@ -13,7 +13,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from longcast.data.scaling import Batch
+from longcast.data.batch import Batch
 from longcast.data.windows import Window
 from longcast.layers.cache import KeyValues
 from longcast.networks.base import Caches

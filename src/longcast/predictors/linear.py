@@ -16,10 +16,11 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from longcast.data.batch import Batch
 from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch, normalise
+from longcast.data.scaling import normalise
 from longcast.data.windows import Window, WindowSpec
 from longcast.layers.history import delayed, filled
 from longcast.layers.inputs import MOST_FLAGS, as_flags

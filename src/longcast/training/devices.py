@@ -30,5 +30,5 @@ def use_bf16(precision: str, device: torch.device, parameters: int) -> bool:
 
 def _cpu_has_bf16() -> bool:
     """An older torch cannot say, and then full precision is the safe choice."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16"))

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from longcast.data.batch import Batch
 from longcast.data.panel import INPUT_ROLES, UNKNOWN, Panel, spread_out
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch, Scale, normalise
+from longcast.data.scaling import Scale, normalise
 from longcast.data.windows import Window, WindowCutter, WindowSpec, look_up
 
 LEADS_PER_TOKEN = 8  # neighbouring steps err alike, so a few of them teach nearly as much as all

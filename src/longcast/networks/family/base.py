@@ -13,8 +13,8 @@ import torch
 from pydantic import model_validator
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.problem import Lookback, Problem
-from longcast.data.scaling import Batch
 from longcast.data.windows import WindowSpec
 from longcast.layers.attention import Attention, Trace
 from longcast.layers.block import Block

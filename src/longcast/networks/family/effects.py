@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.layers.inputs import InputChannels
 from longcast.layers.positions import CalendarChannels, once_if_alike
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.config import LookbackRule
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.layers.attention import Places, Trace
 from longcast.layers.dropout import Dropout
 from longcast.layers.history import present

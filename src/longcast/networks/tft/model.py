@@ -14,9 +14,9 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.config import LookbackRule
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.data.windows import WindowSpec
 from longcast.networks.base import HeadCount, Internals, Network, NetworkConfig, Share, Width, check_heads
 from longcast.networks.tft.attention import InterpretableAttention

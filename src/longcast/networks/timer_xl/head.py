@@ -19,8 +19,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.layers.dropout import Dropout, Noise
 from longcast.layers.positions import CalendarChannels
 from longcast.networks.timer_xl.lags import LagFeatures

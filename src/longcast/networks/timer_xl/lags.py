@@ -15,8 +15,8 @@ import math
 import torch
 from torch import Tensor
 
+from longcast.data.batch import Batch
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.layers.history import Trailing, carried_forward, delayed, pick, present, seasonal_mean
 
 # These were tuned, not derived.

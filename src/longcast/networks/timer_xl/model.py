@@ -19,10 +19,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from longcast.data.batch import Batch
 from longcast.data.groups import correlated_groups
 from longcast.data.panel import Panel
 from longcast.data.problem import Problem
-from longcast.data.scaling import Batch
 from longcast.layers.block import Block
 from longcast.layers.cache import KeyValues
 from longcast.layers.dropout import Dropout
