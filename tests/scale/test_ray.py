@@ -37,9 +37,9 @@ def dying_once(monkeypatch, folder):
 
     def watched(work, *others):
         def dying(checkpoint):
-            from longcast.training.step import Stepper
+            from longcast.training.window_step import WindowStepper
 
-            take = Stepper.take
+            take = WindowStepper.take
 
             def noted(stepper, step, done):
                 with (folder / "steps").open("a") as file:
@@ -51,7 +51,7 @@ def dying_once(monkeypatch, folder):
                     os.kill(os.getpid(), signal.SIGKILL)
                 return take(stepper, step, done)
 
-            Stepper.take = noted
+            WindowStepper.take = noted
             return work(checkpoint)
 
         return trained(dying, *others)

@@ -10,7 +10,7 @@ from helpers import daily, forecaster, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.training import step
+from longcast.training import window_step
 
 RAMP = pd.DataFrame({"step": range(600), "y": np.arange(600.0)})
 
@@ -20,7 +20,7 @@ def shown(monkeypatch):
     """Fit on a ramp, and return each step's history and labels in the ramp's own units."""
 
     def run(steps=20, model=None, **training):
-        seen, outputs = [], step.outputs
+        seen, outputs = [], window_step.outputs
 
         def watched(network, examples, leads):
             centre, deviation = examples.scale.centre[:, 0], examples.scale.deviation[:, 0]
@@ -30,7 +30,7 @@ def shown(monkeypatch):
             return outputs(network, examples, leads)
 
         with monkeypatch.context() as patch:
-            patch.setattr(step, "outputs", watched)
+            patch.setattr(window_step, "outputs", watched)
             model = model or lc.TimerXL(patch=4, output=4, width=16, heads=2)
             forecaster(model, lookback=64, steps=steps, training=training).fit(RAMP)
         return seen[1:]  # the first measures memory

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import longcast as lc
 from longcast.layers.kinds import KINDS
-from longcast.training import step
+from longcast.training import window_step
 from longcast.training.cuda_graph import Constants
 
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -69,7 +69,7 @@ def test_the_routes_of_a_gpu_give_the_same_losses_and_could_be_captured(model, m
     usual, constants, update = (
         fit(model, steps=2, device="cpu", batch_size=4, calibrate=False),
         Constants(),
-        step.Stepper._update,
+        window_step.WindowStepper._update,
     )
 
     def watched(*given):
@@ -77,7 +77,7 @@ def test_the_routes_of_a_gpu_give_the_same_losses_and_could_be_captured(model, m
             return update(*given)
 
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    monkeypatch.setattr(step.Stepper, "_update", watched)
+    monkeypatch.setattr(window_step.WindowStepper, "_update", watched)
     history = fit(model, steps=2, device="cpu", batch_size=4, calibrate=False).history
     assert_frame_equal(history.drop(columns="seconds"), usual.history.drop(columns="seconds"), rtol=1e-3)
 
@@ -88,7 +88,7 @@ def test_a_replayed_step_is_the_plain_one_and_a_processor_forecasts_alike(model,
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     replayed = fit(model)
-    monkeypatch.setattr(step, "PLAIN_STEPS", 99)
+    monkeypatch.setattr(window_step, "PLAIN_STEPS", 99)
     plain = fit(model)
     assert len(replays) == 10
     assert replayed.history.loss.to_numpy() == pytest.approx(plain.history.loss.to_numpy(), rel=2e-3)

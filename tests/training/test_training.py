@@ -10,7 +10,7 @@ from helpers import daily, forecaster, stores, wave
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
-from longcast.training import loop
+from longcast.training import loop, window_step
 from longcast.training.checkpoint import Checkpoint
 from longcast.training.diagnosis import diagnose
 from longcast.training.sampling import Sampler
@@ -124,7 +124,7 @@ class TestStopping:
         monkeypatch.setattr(loop.Trainer, "run", lambda self, *rest: (trainers.append(self), run(self, *rest))[1])
         checks = fit(NOISE, steps=200, learning_rate=0.02).history.validation_loss.dropna()
         assert checks.min() < 0.98 * checks.iloc[-1]
-        assert trainers[0].validation.score(trainers[0].state.network)[0] == pytest.approx(checks.min())
+        assert trainers[0].stepper._validator.score(trainers[0].state.network)[0] == pytest.approx(checks.min())
 
     def test_the_time_limit_ends_the_fit_after_a_whole_schedule(self, monkeypatch):
         ticks = itertools.count(step=0.01)
@@ -148,8 +148,8 @@ class TestCheckpoints:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Checkpoint, "save", interrupted)
             fit(checkpoint=path)
-        steps, take = [], loop.Stepper.take
-        monkeypatch.setattr(loop.Stepper, "take", lambda *given: (steps.append(1), take(*given))[1])
+        steps, take = [], window_step.WindowStepper.take
+        monkeypatch.setattr(window_step.WindowStepper, "take", lambda *given: (steps.append(1), take(*given))[1])
         resumed = fit(checkpoint=path)
         assert len(steps) == 20
         assert_frame_equal(predicted(resumed), predicted(straight := fit()), check_exact=True)

@@ -8,8 +8,8 @@ import torch
 import torch.distributed as dist
 
 from longcast.errors import LongcastError
-from longcast.training.step import Stepper
 from longcast.training.team import TEAM, Team
+from longcast.training.window_step import WindowStepper
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ def on_workers(work: Callable[[], Result]) -> Result | None:
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     team = Team()
     try:
-        return Stepper.assist(team) if team.rank else _lead(team, work)
+        return WindowStepper.assist(team) if team.rank else _lead(team, work)
     finally:
         if ours:
             dist.destroy_process_group()

@@ -19,6 +19,7 @@ from longcast.data.scaling import Scale, normalise
 from longcast.data.windows import Window
 from longcast.errors import LongcastError
 from longcast.layers.quantiles import ordered
+from longcast.layers.seeding import seeded
 from longcast.networks.base import DenseNetwork, Internals, Network, NetworkConfig
 from longcast.predictors.base import FEWEST_WINDOWS, Outcome, StateDict
 from longcast.predictors.cache import Cache
@@ -28,9 +29,10 @@ from longcast.training.devices import pick_device
 from longcast.training.loop import Trainer, complete
 from longcast.training.sampling import Sampler
 from longcast.training.settings import Training
+from longcast.training.team import TEAM
+from longcast.training.window_step import WindowStepper
 
 MOST_WEIGHTS, HOLDOUT_TOKENS, CACHE_BYTES = 250_000_000, 2**19, 2**28
-_BUILDING = threading.Lock()
 
 
 class NeuralPredictor(RollingPredictor[NetworkConfig]):
@@ -57,8 +59,8 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         self.network.survey(panel, train_ends)
         sampler = Sampler(panel, train_ends, self.problem, self.spec, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
-        checkpoint = Checkpoint(training.checkpoint, self.config, sampler, training) if training.checkpoint else None
-        history, findings = Trainer(self.network, sampler, training, checkpoint).run(started)
+        checkpoint = Checkpoint.of(training.checkpoint, self.config, sampler, training) if training.checkpoint else None
+        history, findings = Trainer(WindowStepper(self.network, sampler, training, TEAM.get()), checkpoint).run(started)
         return Outcome(history, findings)
 
     def one_pass(self, window: Window) -> Tensor:
@@ -96,7 +98,7 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
         sampler = Sampler(panel, panel.ends, self.problem, self.spec, self.device)
         training = complete(training, self.config.training_defaults(self.problem), sampler)
         training = training.replace(learning_rate=(training.learning_rate or 0) / 2)
-        Trainer(twin.network, sampler, training, None).run(time.perf_counter())
+        Trainer(WindowStepper(twin.network, sampler, training, TEAM.get())).run(time.perf_counter())
         return twin
 
     def traceable(self) -> Callable[[Window], Tensor]:
@@ -148,7 +150,5 @@ class NeuralPredictor(RollingPredictor[NetworkConfig]):
                     f"The network would have more than {most_weights:,} weights. Lower width, layers or feedforward."
                 )
 
-        # torch initialises layers from its global generator. It is borrowed, by one thread at a time, and put back.
-        with _BUILDING, torch.random.fork_rng(devices=[]), register_module_parameter_registration_hook(count_weights):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed), register_module_parameter_registration_hook(count_weights):
             self.network = self.config.build(self.problem).to(self.device).eval()

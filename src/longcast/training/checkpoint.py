@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Self
 
 from longcast.data.config import ModelConfig
 from longcast.disk.archive import digest, read_archive, write_archive
@@ -20,9 +21,15 @@ OF_THE_PROBLEM = {"horizon", "lookback", "levels", "seasons", "centre"}  # the r
 class Checkpoint:
     """A file that resumes only the same fit on the same data."""
 
-    def __init__(self, path: Path, model: ModelConfig, sampler: Sampler, training: Training) -> None:
+    def __init__(self, path: Path, manifest: dict[str, str]) -> None:
+        """`manifest` tells this fit from any other."""
         check_writable(path)
         self.path = path.expanduser()
+        self.manifest = manifest
+
+    @classmethod
+    def of(cls, path: Path, model: ModelConfig, sampler: Sampler, training: Training) -> Self:
+        """Of a fit on a panel."""
         panel, device = sampler.windows.panel, sampler.windows.device.type
         names = ("offsets", "targets", "known", "observed", "static", "weights")
         data = {name: getattr(panel, name) for name in names if getattr(panel, name) is not None}
@@ -30,11 +37,10 @@ class Checkpoint:
         free = {*OF_THE_RUN, "time_limit", "calibrate", "memory"}
         if begun_in_version_1(path):
             text = repr_in_version_1(model) + repr_in_version_1(sampler.problem) + json_in_version_1(training, free)
-            self.manifest = {"fit_in_version_1": digest(text + device, data)}
-        else:
-            problem = sampler.problem.model_dump_json(include=OF_THE_PROBLEM)
-            text = model.name + fingerprint(model) + problem + fingerprint(training, free)
-            self.manifest = {"fit": digest(text + device, data | {"train_ends": sampler.train_ends.cpu().numpy()})}
+            return cls(path, {"fit_in_version_1": digest(text + device, data)})
+        problem = sampler.problem.model_dump_json(include=OF_THE_PROBLEM)
+        text = model.name + fingerprint(model) + problem + fingerprint(training, free)
+        return cls(path, {"fit": digest(text + device, data | {"train_ends": sampler.train_ends.cpu().numpy()})})
 
     def resume(self, state: State) -> None:
         if not self.path.exists():

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from longcast.errors import Finding, LongcastError
-from longcast.networks.base import Network
 from longcast.training.checkpoint import Checkpoint
 from longcast.training.diagnosis import diagnose, diverged
 from longcast.training.progress import Show, progress_bar
@@ -19,11 +18,10 @@ from longcast.training.settings import Training
 from longcast.training.state import HISTORY
 from longcast.training.step import Stepper
 from longcast.training.team import TEAM
-from longcast.training.validation import Validator
+from longcast.training.validation import CHECKS, STEP_TOKENS
 
-CHECKS, MOST_STEPS_BETWEEN_CHECKS = 20, 250
+MOST_STEPS_BETWEEN_CHECKS = 250
 USUAL, PATIENCE = {"loss": "quantile", "learning_rate": 1e-3, "weight_decay": 0.3}, 6
-STEP_TOKENS = 4096  # a long window teaches at every token, so a step needs fewer of them
 
 
 def usual_steps(values: int, *, timed: bool = False) -> int:
@@ -46,16 +44,12 @@ def complete(training: Training, defaults: dict[str, object], sampler: Sampler) 
 class Trainer:
     """Runs the steps of one fit, with its validation, early stopping and checkpoints."""
 
-    def __init__(self, network: Network, sampler: Sampler, training: Training, checkpoint: Checkpoint | None) -> None:
-        """`training` must be complete."""
-        self.training, self.checkpoint = training, checkpoint
-        self.stepper = stepper = Stepper(network, sampler, training, TEAM.get())
-        self.state, self.steps, self.rate = stepper.state, stepper.steps, stepper.rate
-        # Validation must not outweigh the training between two checks. A window with many tokens trains for dearer.
-        between_checks = self.steps * stepper.share // CHECKS
-        fewest = min(256, 32 * STEP_TOKENS // sampler.spec.all_tokens(sampler.windows.length, sampler.variables))
-        most = max(between_checks // (1 if sampler.tokens > 1 else 3), fewest)
-        self.validator = Validator(sampler, most, str(training.loss))
+    def __init__(self, stepper: Stepper, checkpoint: Checkpoint | None = None) -> None:
+        self.stepper = stepper
+        self.checkpoint = checkpoint
+        self.training = stepper.training
+        self.state = stepper.state
+        self.steps, self.rate = stepper.steps, stepper.rate
         self.movement = math.nan  # of the best weights' forecasts
         self.every = int(np.clip(self.steps // CHECKS, 10, MOST_STEPS_BETWEEN_CHECKS))
 
@@ -98,7 +92,7 @@ class Trainer:
         if not (finite := np.isfinite(loss) & np.isfinite(norm)).all():
             step = len(state.history) + int(finite.argmin()) + 1
             raise LongcastError(diverged(self.rate, f"the loss stopped being a number at step {step}"))
-        validation, movement = self.validator.score(state.ema)
+        validation, movement = self.stepper.score()
         if validation == math.inf:
             raise LongcastError(diverged(self.rate, "the validation loss stopped being a number"))
         if not validation >= np.nanmin(state.history[:, 1], initial=np.inf):  # with no validation, the latest

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from longcast.layers.dropout import Random
 from longcast.layers.weight_decay import decaying
-from longcast.networks.base import Network
 
 HISTORY = ("loss", "validation_loss", "gradient_norm", "learning_rate", "seconds")
 
@@ -18,7 +17,7 @@ HISTORY = ("loss", "validation_loss", "gradient_norm", "learning_rate", "seconds
 class State:
     """The weights, their EMA, the best of those so far, AdamW's moments, the generator and the history."""
 
-    def __init__(self, network: Network, device: torch.device, seed: int) -> None:
+    def __init__(self, network: nn.Module, device: torch.device, seed: int) -> None:
         self.network = network.to(device).train()
         # Validation and forecasts use an exponential moving average (EMA) of the weights, steadier than any step's.
         self.ema = copy.deepcopy(network).to(device).eval().requires_grad_(False)  # `to` packs an LSTM for cuDNN

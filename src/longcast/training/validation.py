@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from longcast.networks.base import DenseNetwork, Network
+from longcast.networks.base import DenseNetwork
 from longcast.training.losses import step_loss
 from longcast.training.sampling import Examples, Sampler
 
+CHECKS = 20  # in one fit
+STEP_TOKENS = 4096  # a long window teaches at every token, so a step needs fewer of them
 
-def outputs(network: Network, examples: Examples, leads: Tensor) -> Tensor:
+
+def outputs(network: nn.Module, examples: Examples, leads: Tensor) -> Tensor:
     """`[B, N, T, S, Q]`. A network that is not causal has one token: its whole window."""
     if isinstance(network, DenseNetwork):
         return network.dense(examples.batch, leads)
@@ -28,7 +31,7 @@ class Validator:
         self.sampler, self.picks, self.loss = sampler, sampler.validation(most_windows), loss
         self.levels = sampler.problem.levels
 
-    def score(self, network: Network) -> tuple[float, float]:
+    def score(self, network: nn.Module) -> tuple[float, float]:
         """The loss, and how much the forecasts move as a share of how much the truth does. NaN with no data."""
         sums = torch.zeros(4, dtype=torch.float64, device=self.sampler.windows.device)
         for raw, examples in self._forecasts(network):
@@ -41,7 +44,7 @@ class Validator:
         return loss, movement
 
     @torch.no_grad()
-    def _forecasts(self, network: Network) -> Iterator[tuple[Tensor, Examples]]:
+    def _forecasts(self, network: nn.Module) -> Iterator[tuple[Tensor, Examples]]:
         sampler = self.sampler
         leads = torch.arange(1, sampler.horizon + 1, device=sampler.windows.device)[None]
         size = sampler.windows.at_once(sampler.spec.cost(sampler.windows.length, sampler.variables, sampler.horizon))
