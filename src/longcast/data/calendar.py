@@ -41,6 +41,17 @@ def phases(grid: Grid, ticks: np.ndarray, cycles: tuple[Cycle, ...]) -> np.ndarr
     return out
 
 
+def step_days(grid: Grid, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first day of each step and the day after its last, by the local clock and counted from 1970."""
+    day = grid.clock_at(ticks) // DAY
+    if grid.clock != "months":
+        return day, day + max(int(grid.duration // DAY), 1)
+    months = grid.stride // DAY
+    month = day.view("M8[D]").astype("M8[M]").view(np.int64) - (grid.day > 15) * (months - 1)
+    first, end = ((month + ahead).view("M8[M]").astype("M8[D]").view(np.int64) for ahead in (0, months))
+    return first, end
+
+
 def has_month_edges(grid: Grid, cycles: tuple[Cycle, ...], country: str | None) -> bool:
     """Pay days and closings move daily business. Finer steps get them with `country`, which says that people matter."""
     return grid.duration <= DAY if country else grid.duration == DAY and "month" in cycles

@@ -28,6 +28,8 @@ class Problem(Settings):
     markers: Annotated[int, Field(ge=0, le=16)] = 0  # calendar columns after the cycles, each from 0 to 1
     flags: tuple[int, ...] = ()  # which known inputs have two values; a batch's calendar ends with their ages
     irregular: bool = False  # then the last marker is gap / (gap + 1): the time since the step before, in typical steps
+    step_days: float = 0  # how long a step is; 0 where time is only counted
+    holidays: dict[str, tuple[int, ...]] = Field(default={}, repr=False)  # the days since 1970 on which each begins
     centre: Centre = "mean"
     # One entry an input: 0 for a number, or how many codes a category has.
     known: Slots

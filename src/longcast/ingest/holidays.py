@@ -1,13 +1,16 @@
 """Public holidays, from the `holidays` package."""
 
+from collections import defaultdict
 from functools import lru_cache
 
 import numpy as np
 
+from longcast.data.calendar import step_days
 from longcast.data.grid import DAY, Grid
 from longcast.errors import LongcastError, listing
 
 FLAGS = ("holiday", "make-up working day")
+MOST_NAMED, YEARS_BEFORE, YEARS_AFTER = 32, 5, 25
 DISTANCES = ("days to a holiday", "days since a holiday")
 
 
@@ -38,15 +41,28 @@ def _year(country: str, year: int) -> tuple[np.ndarray, np.ndarray]:
     return free, worked
 
 
+def named_holidays(country: str, first: int, last: int) -> dict[str, list[int]]:
+    """The day on which each holiday begins, since 1970, in the years around the days from `first` to `last`.
+
+    Only those that come in most years are named, which leaves out the days given in lieu.
+    """
+    from holidays import country_holidays
+
+    code, _, part = country.partition("-")
+    begin, end = np.array([first, last], "M8[D]").astype("M8[Y]").view(np.int64) + 1970
+    years = range(max(begin - YEARS_BEFORE, end - 100, 1), min(end + YEARS_AFTER, 9999))
+    calendar, days = country_holidays(code, subdiv=part or None, years=years), defaultdict(set)
+    for date in calendar:
+        for name in calendar.get_list(date):
+            days[name.removesuffix(" (estimated)")].add(int(np.datetime64(date, "D").astype(np.int64)))
+    starts = {name: sorted(day for day in own if day - 1 not in own) for name, own in sorted(days.items())}
+    covered = len({date.year for date in calendar})
+    return dict([(name, own) for name, own in starts.items() if 0.4 * covered < len(own) < 2 * covered][:MOST_NAMED])
+
+
 def holiday_features(country: str, grid: Grid, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`[tick, 2]` twice: `FLAGS`, which count the days in a longer step, and `DISTANCES`, from 1 on the day to 0."""
-    day = grid.clock_at(ticks) // DAY
-    end = day + 1
-    if grid.clock == "months":
-        month = day.view("M8[D]").astype("M8[M]").view(np.int64) - (grid.day > 15) * (grid.stride // DAY - 1)
-        day, end = ((month + ahead).view("M8[M]").astype("M8[D]").view(np.int64) for ahead in (0, grid.stride // DAY))
-    elif grid.duration > DAY:
-        end = day + int(grid.duration // DAY)
+    day, end = step_days(grid, ticks)
     first, last = np.array([day.min(), end.max()], "M8[D]").astype("M8[Y]").view(np.int64) + 1970
     years = [_year(country, year) for year in range(max(first - 1, 1), min(last + 2, 9999))]
     free, worked = (np.unique(np.concatenate(days)) for days in zip(*years, strict=True))

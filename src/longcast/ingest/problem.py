@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from longcast.data.calendar import step_days
+from longcast.data.grid import DAY
 from longcast.data.panel import Panel
 from longcast.data.problem import Centre, Problem
 from longcast.data.seasons import find_seasons
+from longcast.ingest.holidays import named_holidays
 from longcast.ingest.schema import Schema
 
 MOST_COMPARED = 2**22  # steps
@@ -27,6 +30,7 @@ def problem_of(
 ) -> Problem:
     """Its lookback is the stated one. `ModelConfig.with_lookback` chooses any other."""
     seasons = seasons or find_seasons(panel, train_ends)
+    grid = panel.timeline.grid
     count, mean, deviation = panel.moments(train_ends)
     return Problem(
         horizon=horizon,
@@ -37,7 +41,9 @@ def problem_of(
         cycles=schema.cycles,
         markers=len(schema.markers),
         flags=[column for column, encoder in enumerate(schema.known) if encoder.is_flag],
-        irregular=panel.timeline.grid.irregular,
+        irregular=grid.irregular,
+        step_days=0 if grid.clock == "steps" else grid.duration / DAY,
+        holidays=_holidays(schema, panel),
         centre=centre,
         known=[encoder.slots for encoder in schema.known] + [0] * (len(schema.known_names) - len(schema.known)),
         observed=[encoder.slots for encoder in schema.observed],
@@ -49,6 +55,14 @@ def problem_of(
         values=int(count.sum()),
         longest=int(train_ends.max()),
     )
+
+
+def _holidays(schema: Schema, panel: Panel) -> dict[str, list[int]]:
+    if not schema.layout.country:
+        return {}
+    timeline, every = panel.timeline, np.arange(len(panel.ends))
+    first, last = step_days(timeline.grid, np.array([timeline.first.min(), timeline.ticks(every, panel.ends).max()]))[0]
+    return named_holidays(schema.layout.country, first, last)
 
 
 def _steady(panel: Panel, ends: np.ndarray) -> bool:
