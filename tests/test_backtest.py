@@ -4,7 +4,7 @@ import pytest
 from helpers import daily, forecaster, stores, wave
 
 import longcast as lc
-from longcast.model.fitted import Fitted
+from longcast.model.fitting import fit_model
 
 
 def test_the_baseline_and_each_target_have_known_scores():
@@ -45,8 +45,8 @@ def test_a_series_too_short_to_score_is_named():
 
 @pytest.mark.parametrize(("refit", "expected"), [(False, 1), (True, 3)])
 def test_a_fold_is_one_fit_for_all_series(monkeypatch, refit, expected):
-    fits, on = [], Fitted.on
-    monkeypatch.setattr(Fitted, "on", lambda *given: (fits.append(1), on(*given))[1])
+    fits = []
+    monkeypatch.setattr("longcast.engine.fit_model", lambda *given: (fits.append(1), fit_model(*given))[1])
     table = stores(**{f"s{number}": wave(60, seed=number) for number in range(100)})
     assert len(forecaster("linear", id="store").backtest(table, windows=3, refit=refit).to_pandas()) == 100 * 3 * 7
     assert len(fits) == expected
