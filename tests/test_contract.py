@@ -325,7 +325,8 @@ class TestAlignment:
     def test_columns_and_order(self, model):
         table = stores(B=wave(), A=wave()).assign(other=1.0)
         result = forecast(model, table, id="store", target=["y", "other"])
-        assert list(result) == ["store", "date", "cutoff", "target", "forecast", *LEVELS]
+        mean = ["mean"] if model is MODELS["timer-xl-published"] else []  # its loss is the squared error
+        assert list(result) == ["store", "date", "cutoff", "target", "forecast", *LEVELS, *mean]
         assert_frame_equal(result, result.sort_values(["store", "target", "date"], ignore_index=True))
         assert (result.cutoff == table.date.max()).all()
         assert (result[result.target == "other"].forecast == 1).all()
@@ -364,7 +365,7 @@ class TestQuantiles:
 
     def test_levels_match_with_a_tolerance_and_the_median_is_always_there(self, model):
         result = forecast(model, daily(wave()), quantiles=np.float32([0.9, 0.1]))
-        assert list(result)[-3:] == ["forecast", "q0.1", "q0.9"]
+        assert list(result)[3:6] == ["forecast", "q0.1", "q0.9"]
         assert result.forecast.between(result["q0.1"], result["q0.9"]).all()
 
     def test_intervals_keep_widening_on_a_random_walk(self, model):
