@@ -10,7 +10,7 @@ def seconds(name, tokens):
 
     from longcast.layers.attention import Attention, Places
     from longcast.layers.kinds import KINDS
-    from longcast.training.devices import reusing_memory
+    from longcast.training.allocator import reusing_memory
 
     kind = KINDS[name.removeprefix("causal ")](tokens, 16, causal=name.startswith("causal"))
     layer, x, steps = Attention(64, 4, kind), torch.randn(given.batch, tokens, 64), torch.arange(tokens)
