@@ -13,12 +13,13 @@ from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
 from longcast.explain.explanation import Explanation
-from longcast.ingest.future import forecast_panel, steps_wanted
+from longcast.ingest.future import forecast_panel, steps_wanted, warn_of_empty_inputs
+from longcast.ingest.left_out import NO_VALUES, TOO_SHORT, listed, together
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
-from longcast.model.forecast import Forecast
+from longcast.model.forecast import Forecast, Result
 from longcast.model.request import Request
 from longcast.tables import Table
 
@@ -41,7 +42,12 @@ class Engine:
 
     @cached_property
     def extent(self) -> Extent:
-        return Extent(self.source.rows.timeline, *(span.max(axis=0) for span in self.source.target_spans()))
+        return Extent(self.source.rows.timeline, *self.source.extent())
+
+    @cached_property
+    def empty(self) -> np.ndarray:
+        """`[target, series]`: which have no values."""
+        return self.source.target_spans()[1] == 0
 
     def fit(
         self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, ahead: Ahead | None = None
@@ -58,18 +64,28 @@ class Engine:
         steps_ahead = fitted.predictor.steps_ahead(horizon)
         panel = forecast_panel(fitted.schema, self.source, future, fitted.problem.lookback, horizon, steps_ahead)
         fitted.schema.warn_of_unseen(panel)
-        forecast = fitted.forecast(panel, panel.last_origins, horizon)
-        return replace(forecast, wanted=steps_wanted(panel, horizon), reporter=partial(self.report, fitted))
+        warn_of_empty_inputs(fitted.schema, panel, horizon)
+        origins = panel.last_origins.take(panel.ends > 0)
+        forecast = fitted.forecast(panel, origins, horizon)
+        forecast.hide((np.arange(horizon) >= steps_wanted(panel, horizon)[origins.series, None])[..., None])
+        return self._delivered(fitted, forecast)
 
     def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:
         """Forecast and score the windows `backs`, which count back from each series' last."""
         panel = fitted.schema.panel(self.source, np.zeros_like(self.extent.ends), self.extent.ends)
         fitted.schema.warn_of_unseen(panel)
         backtest = Backtest.of(fitted, panel, self.extent.origins(plan, backs), plan.horizon)
-        return replace(backtest, reporter=partial(self.report, fitted))
+        short = listed(panel.timeline, backtest.targets, ~self.empty & (self.extent.counts(plan) == 0), TOO_SHORT)
+        return self._delivered(fitted, replace(backtest, omitted=short))
 
     def report(self, fitted: Fitted, result: Forecast, path: PathLike) -> None:
         Explanation(fitted, self.source, result).report(path)
+
+    def _delivered(self, fitted: Fitted, result: Result) -> Result:
+        """Without the targets that have no values, and able to report."""
+        result.hide(self.empty.T[result.origins.series, None])
+        empty = listed(result.panel.timeline, result.targets, self.empty, NO_VALUES)
+        return replace(result, omitted=together([empty, result.left_out]), reporter=partial(self.report, fitted))
 
 
 ENGINE: ContextVar[Callable[[Table, Layout], Engine]] = ContextVar("engine", default=Engine)

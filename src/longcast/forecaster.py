@@ -21,12 +21,13 @@ from longcast.explain.explanation import Explanation
 from longcast.export.graph import onnx_inputs
 from longcast.ingest.aggregate import Aggregate
 from longcast.ingest.future import forecast_panel
+from longcast.ingest.left_out import announce
 from longcast.ingest.roles import Roles
 from longcast.ingest.source import Layout, Source
 from longcast.ingest.split import Validation
 from longcast.model import finetuning, storage
 from longcast.model.fitted import Fitted
-from longcast.model.forecast import Forecast
+from longcast.model.forecast import Forecast, Result
 from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
 from longcast.output.bounds import LowerBound
@@ -121,7 +122,7 @@ class Forecaster:
     def forecast(self, table: Table, future: Table | None = None) -> Forecast:
         """`fit` and then `predict`, with what `predict` needs checked before any time is spent on training."""
         self._fit(engine := ENGINE.get()(table, self._request.layout), Ahead(future))
-        return engine.predict(self.fitted, future, self.horizon)
+        return _announced(engine.predict(self.fitted, future, self.horizon))
 
     def predict(self, table: Table, future: Table | None = None, *, horizon: int | None = None) -> Forecast:
         """Forecast from the end of each series in `table`, whether or not training saw it.
@@ -129,7 +130,8 @@ class Forecaster:
         With `future`, which holds the known inputs, the origin is each series' last row. Without it, the origin is
         the last row that has a target, and the rows after that supply the known inputs.
         """
-        return ENGINE.get()(table, self.fitted.schema.layout).predict(self.fitted, future, self._plan(horizon).horizon)
+        engine = ENGINE.get()(table, self.fitted.schema.layout)
+        return _announced(engine.predict(self.fitted, future, self._plan(horizon).horizon))
 
     def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
@@ -163,12 +165,12 @@ class Forecaster:
             fold = engine.backtest(fitted, plan, backs)  # merged at once, since each holds a whole panel and a model
             result = fold.merged([result]) if result else fold
         assert result, "there is always a fold"
-        return replace(result, refitted=fitted is not self._result)
+        return _announced(replace(result, refitted=fitted is not self._result))
 
     def explain(self, table: Table, future: Table | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""
         engine = Engine(table, self.fitted.schema.layout)
-        return Explanation(self.fitted, engine.source, engine.predict(self.fitted, future, self.horizon))
+        return Explanation(self.fitted, engine.source, _announced(engine.predict(self.fitted, future, self.horizon)))
 
     def tune(
         self,
@@ -295,6 +297,11 @@ class Forecaster:
         self._result = engine.fit(self._model, self._request, ahead=ahead)
         for finding in self.findings:
             warnings.warn(finding.message, LongcastWarning, stacklevel=3)
+
+
+def _announced(result: Result) -> Result:
+    announce(result.left_out, alone=not len(result.values))
+    return result
 
 
 def load(path: PathLike, *, device: str = "auto") -> Forecaster:

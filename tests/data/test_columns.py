@@ -90,7 +90,6 @@ class TestOrigin:
         (lambda t: t.assign(y=t.y.astype(object).mask(t.index == 9, "closed")), {}, "'y'.*'closed'"),
         (lambda t: t.assign(price=t.price.astype(object).mask(t.index == 9, "free")), {"known": "price"}, "'free'"),
         (lambda t: t.assign(y=np.nan), {}, "'y' has no values"),
-        (lambda t: t.assign(y=t.y.mask(t.store == "B")), {}, "no value for series store='B'"),
         (lambda t: t.assign(store=t.store.mask(t.index == 4)), {}, "'store' is empty in row 5"),
         (lambda t: t.assign(made=t.date), {"time": "date", "known": "made"}, "'made' holds times"),
         (lambda t: t.rename(columns={"store": "target"}), {"id": "target"}, "Rename your id column"),

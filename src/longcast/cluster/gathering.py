@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,9 @@ from longcast.data.panel import Origins, Panel, spread_out
 from longcast.data.timeline import Timeline
 from longcast.disk import scratch
 from longcast.evaluation.folds import Extent
+from longcast.ingest.left_out import together
 from longcast.ingest.rows import number_series
-from longcast.model.forecast import Forecast
-
-Result = TypeVar("Result", bound=Forecast)
+from longcast.model.forecast import Result
 
 
 def lightened(result: Result, steps: int) -> Result:
@@ -24,7 +22,7 @@ def lightened(result: Result, steps: int) -> Result:
     owner, place = spread_out(panel.ends - cut)
     targets = panel.targets[(panel.offsets[:-1] + cut)[owner] + place]
     light = _bare(panel.timeline.starting_at(cut), panel.ends - cut, targets)
-    return replace(result, panel=light, origins=Origins(series, step - cut[series]), wanted=None, reporter=None)
+    return replace(result, panel=light, origins=Origins(series, step - cut[series]), reporter=None)
 
 
 def gathered(results: Sequence[Result]) -> Result:
@@ -38,7 +36,9 @@ def gathered(results: Sequence[Result]) -> Result:
         replace(result, panel=panel, origins=Origins(own[result.origins.series], result.origins.step))
         for result, own in zip(results, numbers, strict=True)
     )
-    return first.merged(others)
+    left_out = together([result.left_out for result in results])
+    left_out = left_out.sort_values([*timeline.keys, "target"], ignore_index=True)
+    return replace(first.merged(others), omitted=left_out)
 
 
 def joined_extents(extents: Sequence[Extent]) -> Extent:

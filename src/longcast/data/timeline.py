@@ -60,9 +60,7 @@ class Timeline:
         return -((self.first - tick) // self.grid.stride)
 
     def name(self, series: int) -> str:
-        """A series, as a message names it."""
-        ids = ", ".join(f"{column}={label(values.iloc[series])!r}" for column, values in self.keys.items())
-        return f"series {ids}" if ids else "the series"
+        return series_name(self.keys, series)
 
     def title(self, series: int) -> str:
         """A series, as a picture names it."""
@@ -75,6 +73,12 @@ class Timeline:
 def label(value: object) -> str:
     """An id or category as text, so that 7, 7.0 and "7" from different files are the same one."""
     return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)
+
+
+def series_name(keys: pd.DataFrame, series: int) -> str:
+    """A series, as a message names it."""
+    ids = ", ".join(f"{column}={label(values.iloc[series])!r}" for column, values in keys.items())
+    return f"series {ids}" if ids else "the series"
 
 
 def joined(ids: Iterable[object]) -> str:

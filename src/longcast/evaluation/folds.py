@@ -1,7 +1,6 @@
 """The cutoffs of a backtest, and which fit may forecast from each."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from pydantic import PositiveInt
 from longcast.data.panel import Origins, spread_out
 from longcast.data.problem import Horizon
 from longcast.data.timeline import Timeline
-from longcast.errors import LongcastError, LongcastWarning
+from longcast.errors import LongcastError
 from longcast.model.fitted import Fitted
 from longcast.settings import Settings
 
@@ -45,7 +44,7 @@ class Extent(NamedTuple):
 
     def origins(self, plan: Plan, backs: range) -> Origins:
         """Where the windows `backs` start, which count back from each series' last."""
-        counts = np.clip(self._counts(plan) - backs.start, 0, len(backs))
+        counts = np.clip(self.counts(plan) - backs.start, 0, len(backs))
         series, place = spread_out(counts)
         back = backs.start + counts[series] - 1 - place
         return Origins(series, self.stops(plan, 0)[series] - 1 - back * plan.spacing)
@@ -55,23 +54,16 @@ class Extent(NamedTuple):
         return self.ends - plan.horizon - back * plan.spacing
 
     def check(self, plan: Plan) -> None:
-        counts = self._counts(plan)
-        if counts.max() < plan.windows:
+        if self.counts(plan).max() < plan.windows:
             needed = plan.span + 1
             raise LongcastError(
                 f"{plan.windows:,} windows of {plan.horizon} steps, {plan.spacing} apart, need {needed:,} steps, and "
                 f"the longest series has {max((self.ends - self.starts).max(), 0):,}. Ask for fewer windows or a "
                 "shorter stride."
             )
-        if (short := counts == 0).any():
-            warnings.warn(
-                f"{short.sum():,} series, such as {self.timeline.name(int(short.argmax()))}, have no more than "
-                f"{plan.horizon} steps and so are not in the backtest.",
-                LongcastWarning,
-                stacklevel=4,
-            )
 
-    def _counts(self, plan: Plan) -> np.ndarray:
+    def counts(self, plan: Plan) -> np.ndarray:
+        """`[series]`: how many of the windows each has room for."""
         return np.clip((self.ends - 1 - plan.horizon - self.starts) // plan.spacing + 1, 0, plan.windows)
 
 

@@ -82,7 +82,7 @@ def _held_out(explanation: Tables) -> tuple[Backtest | None, str]:
         backs = np.concatenate([np.arange(windows, 0, -1) * horizon, np.arange(horizon - 1, 0, -1)])
         series, which = spread_out(np.full(len(history.ends), len(backs)))
         origins = Origins(series, history.ends[series] - 1 - backs[which])
-        starts = explanation.source.target_spans()[0].max(axis=0)
+        starts = explanation.source.extent()[0]
         fair = (origins.step >= starts[series]) & ~fitted.has_read(timeline, origins, validation=False)
         first = fair & (np.cumsum(fair.reshape(-1, len(backs)), axis=1).ravel() == 1)
         origins = origins.take(first | (fair & (which < windows)))

@@ -35,7 +35,8 @@ def onnx_inputs(fitted: Fitted, panel: Panel) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
     spec = exportable(fitted).spec
     cutter = WindowCutter(panel, fitted.problem.lookback, spec.block)
-    window = cutter.at(panel.last_origins, fitted.predictor.steps_ahead(fitted.problem.horizon), spec.jump)
+    origins = panel.last_origins.take(panel.ends > 0)
+    window = cutter.at(origins, fitted.predictor.steps_ahead(fitted.problem.horizon), spec.jump)
     fields = {name: getattr(window, name).contiguous().numpy() for name in INPUTS}
     return {name: array for name, array in fields.items() if array.size}
 

@@ -117,6 +117,11 @@ class Source:
                 np.maximum.at(ends[index], series, step + 1)
         return starts, ends
 
+    def extent(self) -> tuple[np.ndarray, np.ndarray]:
+        """`[series]` twice: the step by which every target that has values has begun, and the step after the last."""
+        starts, ends = self.target_spans()
+        return (starts * (ends > 0)).max(axis=0), ends.max(axis=0)
+
     def between(self, starts: np.ndarray, stops: np.ndarray) -> Iterator[tuple[Self, np.ndarray]]:
         """Each part, and which of its rows lie from step `starts` of their series up to `stops`."""
         for part in self.parts():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from longcast.data.panel import Origins, Panel
 from longcast.disk import scratch
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
+from longcast.ingest.left_out import listed
 
 if TYPE_CHECKING:
     import polars
@@ -32,13 +33,25 @@ def shown_history(horizon: int) -> int:
 class Forecast:
     panel: Panel
     origins: Origins  # in order of series, then step
-    values: np.ndarray  # [origin, step ahead, target, level]
+    values: np.ndarray  # [origin, step ahead, target, level]; NaN where there is no forecast, and so no row
     targets: tuple[str, ...]
     levels: tuple[float, ...]  # of `values`, the median among them
     quantiles: tuple[float, ...]  # the levels that the user asked for
     mean: np.ndarray | None = None  # [origin, step ahead, target] from a model that learns it
-    wanted: np.ndarray | None = None  # [series] how many of the steps ahead the table shows
+    omitted: pd.DataFrame | None = None  # behind `left_out`
     reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The ids, `target` and `reason` of each series and target that got no forecast."""
+        if self.omitted is None:
+            return listed(self.panel.timeline, self.targets, np.zeros((0, 0), bool), "")
+        return self.omitted
+
+    def hide(self, where: np.ndarray) -> None:
+        """Withdraw the forecasts wherever this is true. It broadcasts to `[origin, step ahead, target]`."""
+        if where.any():
+            np.copyto(self.values, np.nan, where=where[..., None])
 
     def to_pandas(self) -> pd.DataFrame:
         """The id and time columns, `cutoff`, `target`, `forecast` (the median), each level, and any `mean`."""
@@ -105,7 +118,7 @@ class Forecast:
     def by_size(self) -> np.ndarray:
         """The series' numbers, the one with the largest forecasts first."""
         series, first = np.unique(self.origins.series, return_index=True)
-        return series[np.argsort(-np.add.reduceat(np.abs(self.median).sum(axis=(1, 2)), first), kind="stable")]
+        return series[np.argsort(-np.add.reduceat(np.nansum(np.abs(self.median), (1, 2)), first), kind="stable")]
 
     def chart(self, series: int, target: int, history: int | None = None) -> "Chart":
         """What a picture of one series and target needs."""
@@ -162,6 +175,8 @@ class Forecast:
         columns |= {f"q{level}": values[:, self.levels.index(level)].copy() for level in self.quantiles}
         if self.mean is not None:
             columns["mean"] = self.mean[origin, :, target].ravel()
-        if self.wanted is None or (self.wanted == horizon).all():
-            return pd.DataFrame(columns, copy=False)
-        return pd.DataFrame(columns)[(np.arange(horizon) < self.wanted[series, None]).ravel()].reset_index(drop=True)
+        table, hidden = pd.DataFrame(columns, copy=False), np.isnan(columns["forecast"])
+        return table[~hidden].reset_index(drop=True) if hidden.any() else table
+
+
+Result = TypeVar("Result", bound=Forecast)

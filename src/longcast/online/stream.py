@@ -12,7 +12,7 @@ from longcast.data.timeline import series_label
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
-from longcast.ingest.future import completed, read_future
+from longcast.ingest.future import completed, read_future, warn_of_empty_inputs
 from longcast.ingest.source import Source
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
@@ -99,7 +99,9 @@ class Stream:
         steps_ahead = fitted.predictor.steps_ahead(horizon)
         schema = history.schema
         panel = history.panel(steps_ahead, to_last_row=future is not None)
-        panel = completed(schema, panel, read_future(schema, future), horizon, steps_ahead)
+        closing = np.array([len(track.values) for track in history.tracks.values()]) - panel.ends
+        panel = completed(schema, panel, read_future(schema, future), closing, horizon, steps_ahead)
+        warn_of_empty_inputs(schema, panel, horizon)
         schema.warn_of_unseen(panel)
         forecast = fitted.forecast(panel, panel.last_origins, horizon)
         self._board.note(forecast, list(history.tracks))
