@@ -100,8 +100,8 @@ class RayEngine(Engine):
 
     @staticmethod
     def _admitting(layout: Layout, buckets: Buckets) -> Layout:
-        """An open Sunday in one series is a step of them all, whichever bucket they are in."""
-        if not (layout.grid and layout.grid.slots):
+        """An open Sunday or a moved date in one series is a step of them all, whichever bucket they are in."""
+        if not (layout.grid and layout.grid.admits_odd_times):
             return layout
         first, *others = (times for (times,) in buckets.each(lambda frame, *_: [distinct(layout.times(frame))]))
         return layout.replace(grid=layout.grid.admitting(first.append(others)))

@@ -44,8 +44,12 @@ def phases(grid: Grid, ticks: np.ndarray, cycles: tuple[Cycle, ...]) -> np.ndarr
 def step_days(grid: Grid, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first day of each step and the day after its last, by the local clock and counted from 1970."""
     day = grid.clock_at(ticks) // DAY
+    if grid.cycle and grid.cycle.closes_periods:
+        return grid.clock_at(ticks - grid.stride) // DAY + 1, day + 1
+    if grid.cycle:
+        return day, grid.clock_at(ticks + grid.stride) // DAY
     if grid.clock != "months":
-        return day, day + max(int(grid.duration // DAY), 1)
+        return day, day + (1 if grid.slots else max(int(grid.duration // DAY), 1))
     months = grid.stride // DAY
     month = day.view("M8[D]").astype("M8[M]").view(np.int64) - (grid.day > 15) * (months - 1)
     first, end = ((month + ahead).view("M8[M]").astype("M8[D]").view(np.int64) for ahead in (0, months))

@@ -44,6 +44,7 @@ VERSION_1 = {
     ),
     "Request": "layout horizon quantiles lookback season centre log1p lower_bound training",
     "Layout": "roles reading freq aggregate country grid",
+    "Grid": "clock stride zone slots exceptions day irregular business",
     "Roles": "time target id known observed static weight categorical",
     "Reading": "sheet encoding timezone dayfirst decimal missing",
 }

@@ -1,6 +1,7 @@
 """Finding the grid that a table's times lie on, gaps and all."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,15 @@ from pandas.tseries import offsets
 from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid, distinct
 from longcast.disk import scratch
 from longcast.errors import LongcastError
+from longcast.ingest.cycles import likely_cycles
 
 # Spellings that pandas has dropped and people still type.
 _OLD_ALIASES = {"H": "h", "T": "min", "S": "s", "L": "ms", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS"}
+_OLD_ALIASES |= {"Min": "min", "MIN": "min", "m": "minutes or months"}  # pandas 2 takes "5m" for months
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12}
 SAMPLE_ROWS, FEWEST_SERIES = 2**18, 64
+FEWEST_DATES, MOST_DATES = 6, 20_000  # in which to look for a cycle
+GOOD_FIT = 0.6
 
 
 def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
@@ -42,13 +47,44 @@ def _grid_of(times: pd.Index, series: np.ndarray) -> Grid:
     if len(gaps) and np.median(gaps) >= 26 * DAY:
         months, share = _best_months(times, days.zone)
         if share == 1 or (share > 0.7 and (gaps % WEEK).any()):  # four-weekly dates can pass for months a while
-            return months.replace(stride=_stride(_gaps(months.ticks(times)[0] // DAY, series)) * DAY)
+            months = months.replace(stride=_stride(_gaps(months.ticks(times)[0] // DAY, series)) * DAY)
+            return months if share == 1 else _likeliest([months], times)
     if len(gaps) and (stride := _stride(gaps)) % DAY == 0:
         grid = days.replace(stride=stride)
     else:
         grid = days.replace(clock="elapsed")
-        grid = grid.replace(stride=_stride(_gaps(grid.ticks(times)[0], series)))
-    return _without_closed_slots(grid, times, clock)
+        gaps = _gaps(grid.ticks(times)[0], series)
+        grid = grid.replace(stride=_stride(gaps))
+    if not (gaps % grid.stride).any():
+        return _without_closed_slots(grid, times, clock)
+    opening = _without_closed_slots(grid.replace(stride=int(np.gcd.reduce(gaps))), times, clock)
+    return _likeliest([grid, *[opening] * bool(opening.slots)], times)
+
+
+def _likeliest(grids: list[Grid], times: pd.Index) -> Grid:
+    """For times with unequal gaps: whichever of these grids or of the cycles fits best. Ties go to the earlier."""
+    times = distinct(times).sort_values()
+    grids = [*grids, *_cycle_grids(times)]
+    fits = [_fit(grid, times) for grid in grids]
+    # A later and more intricate one must fit at least one more date.
+    best = next(grid for grid, fit in zip(grids, fits, strict=True) if fit >= max(fits) - 0.5 / len(times))
+    return best if max(fits) >= GOOD_FIT else grids[0]
+
+
+def _cycle_grids(times: pd.Index) -> Iterator[Grid]:
+    grid = Grid(clock="cycle", zone=_zone(times), stride=DAY)
+    dates = np.unique(grid.local(times) // DAY)
+    if FEWEST_DATES <= len(dates) == len(times) <= MOST_DATES and np.median(np.diff(dates)) > 1:
+        yield from (grid.replace(cycle=cycle) for cycle in likely_cycles(dates))
+
+
+def _fit(grid: Grid, times: pd.Index) -> float:
+    """The share of the sorted times that lie on the grid, less a little for each step that it leaves empty."""
+    ticks, off_calendar = grid.ticks(times)
+    phases = ticks % grid.stride if off_calendar is None else np.where(off_calendar, -1, ticks % grid.stride)
+    on_grid = np.unique(phases[phases >= 0], return_counts=True)[1].max(initial=0)
+    steps = (ticks[-1] - ticks[0]) // grid.stride + 1
+    return float(on_grid / len(times) * min(len(times) / steps, 1) ** 0.5)
 
 
 def irregular_grid(times: pd.Index, series: np.ndarray) -> Grid:
@@ -76,7 +112,7 @@ def stated_grid(freq: str | int, times: pd.Index) -> Grid:
 
 
 def parse_freq(freq: str | int) -> pd.DateOffset:
-    spelled = re.sub(r"^(\d*)([A-Z]+)", lambda match: match[1] + _OLD_ALIASES.get(match[2], match[2]), str(freq))
+    spelled = re.sub(r"^(\d*)([A-Za-z]+)", lambda match: match[1] + _OLD_ALIASES.get(match[2], match[2]), str(freq))
     try:
         offset = pd.tseries.frequencies.to_offset(spelled)
     except (ValueError, OverflowError):

@@ -143,6 +143,8 @@ class History:
     def _on(self, source: Source) -> Self:
         """On a grid that has gained exceptional steps, which are gaps in the series that lie across them."""
         grid, tracks = source.rows.timeline.grid, {}
+        if not grid.slots:  # it has only learnt of a moved date, which keeps its step
+            return replace(self, schema=self.schema.replace(layout=source.layout))
         for name, track in self.tracks.items():
             clocks = self.grid.clock_at(track.first + np.arange(len(track.values)))
             ticks = grid.slots_before(clocks)
