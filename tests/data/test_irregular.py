@@ -77,7 +77,7 @@ def test_validation_by_date_and_a_repeated_time():
     fitted = forecaster(freq="irregular", training={"validation": table.time[80]}).fit(table)
     assert fitted.fitted.problem.longest == 80
     with pytest.raises(lc.LongcastError, match=f"several rows for the series at {table.time[7]:%F %T}"):
-        fitted.predict(pd.concat([table, table[7:8]]))
+        fitted.predict(pd.concat([table, table[7:8].assign(y=0)]))
 
 
 def test_inspect_and_fit_agree_that_readings_have_no_season():

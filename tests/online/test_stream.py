@@ -107,7 +107,7 @@ def test_one_open_saturday_becomes_a_step_of_every_series():
     ("spoil", "message"),
     [
         (lambda t: t.drop(columns="visits"), "no column 'visits'"),
-        (lambda t: pd.concat([t, t]), "several rows for series store='A'"),
+        (lambda t: pd.concat([t, t.assign(y=0)]), "several rows for series store='A'"),
         (lambda t: t.assign(y=[1, np.inf]), "'y' holds inf for series store='B'"),
         (lambda t: t.assign(date=t.date + pd.to_timedelta([0, 5], "h")), "store='B' at .* is off the grid"),
         (lambda t: t.assign(date=t.date + pd.to_timedelta([0, 30_000], "D")), "store='B' at 2106.* too far after"),

@@ -97,7 +97,7 @@ def test_a_mapped_frame_has_the_values_and_types_of_a_plain_one(tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda t: pd.concat([t, t[5:6]]), "several rows for series store='00', aisle='0' at 2024-01-07"),
+        (lambda t: pd.concat([t, t[5:6].assign(y=0)]), "several rows for series store='00', aisle='0' at 2024-01-07"),
         (lambda t: t.assign(y=t.y.mask(t.index == 500, np.inf)), "holds inf for series store='04'.* at 2024-02-16"),
         (lambda t: t.assign(region=t.region.mask(t.index > 700, "n")), "'region' changes in series store='05'"),
         (lambda t: t.assign(date=t.date.mask(t.index == 500, t.date + pd.Timedelta("1h"))), "01:00:00.*off the grid"),

@@ -42,7 +42,7 @@ def longcast(
 
 
 @app.command()
-@with_flags(*FITTING, "Model", "Future", "Pictures", "Output", "Training", "Device", "Cluster", "Reading")
+@with_flags(*FITTING, "Model", "Future", "Pictures", "Output", "Layout", "Training", "Device", "Cluster", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
     _check_destinations(settings, table)
@@ -62,7 +62,7 @@ def fit(table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
-@with_flags("Horizon", "Future", "Pictures", "Output", "Device", "Cluster", "Reading")
+@with_flags("Horizon", "Future", "Pictures", "Output", "Layout", "Device", "Cluster", "Reading")
 def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
     forecaster, history, future = _open(model, table, settings)
@@ -232,7 +232,7 @@ def _deliver(result: "lc.Forecast | lc.Explanation", settings: Flags, table: "pd
     from longcast.tables import write
 
     if isinstance(result, lc.Forecast) and table is None:
-        result.write(settings.get("out"))
+        result.write(settings.get("out"), across=bool(settings.get("across")))
     else:
         write(table, settings.get("out"))
     for verb in {"plot", "report"} & set(settings):

@@ -97,6 +97,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "missing": (list[str], "A code that means missing, such as -200."),
     },
     "Future": {"future": (Path, "A table of the known inputs for the steps ahead.")},
+    "Layout": {"across": (bool, "Write a column for each time, as planners' sheets have.")},
     "Pictures": {
         "plot": (Path, "Draw a picture to this .png, .svg or .pdf."),
         "report": (Path, "Write a report to this .html file."),

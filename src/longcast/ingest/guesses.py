@@ -1,6 +1,7 @@
 """Guessing the part that each column plays. Only `inspect` guesses, and it shows its guesses to the user."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -80,13 +81,34 @@ def suspicious_code(values: np.ndarray) -> float | None:
     return None
 
 
-def guess_aggregation(times: pd.Index, series: np.ndarray) -> dict[str, str]:
-    """For rows that fit no grid: readings that mostly keep one pace are averaged, and transactions summed by day."""
+def guess_remedies(times: pd.Index, series: np.ndarray) -> Iterator[dict[str, str]]:
+    """For rows that fit no grid, the likeliest first. None turns a time without a record into a zero."""
     order = np.lexsort((times, series))
-    gaps = pd.Series(times[order]).diff()[1:][np.diff(series[order]) == 0].value_counts(normalize=True)
+    gaps = pd.Series(times[order]).diff()[1:][np.diff(series[order]) == 0]
+    if not len(gaps):
+        return
     if not isinstance(times, pd.DatetimeIndex):
-        return {"freq": "1", "aggregate": "sum"}
-    if len(gaps) and gaps.iloc[0] > 0.5 and pd.Timedelta(0) < gaps.index[0] < pd.Timedelta(days=1):
-        return {"freq": pd.tseries.frequencies.to_offset(gaps.index[0]).freqstr, "aggregate": "mean"}
-    daily = len(gaps) and gaps.iloc[0] > 0.9 and gaps.index[0] == pd.Timedelta(days=1)
-    return {"freq": "D", "aggregate": "mean" if daily else "sum"}
+        if (gaps == 0).mean() > 0.3 and times.nunique() == times.max() - times.min() + 1:
+            yield {"freq": "1", "aggregate": "sum"}
+    elif pace := _steady_pace(gaps):
+        yield {"freq": pd.tseries.frequencies.to_offset(pace).freqstr, "aggregate": "mean"}
+    else:
+        yield from ({"freq": freq, "aggregate": "sum"} for freq in _busy_periods(times, series))
+    yield {"freq": "irregular"}
+
+
+def _steady_pace(gaps: pd.Series) -> pd.Timedelta | None:
+    """The gap of readings that keep it round the clock, but for some jitter or a few repeats."""
+    pace = gaps.median()
+    pace = pace.round(next((unit for unit in ("D", "h", "min", "s") if pace >= 0.9 * pd.Timedelta(1, unit)), "ms"))
+    steady = ((gaps - pace).abs() <= pace / 10).mean() > 0.7 and gaps.mean() < 1.2 * pace
+    return pace if steady and pd.Timedelta(0) < pace <= pd.Timedelta(days=1) else None
+
+
+def _busy_periods(times: pd.Index, series: np.ndarray) -> Iterator[str]:
+    """Those in which a series mostly has several rows, and of which the table skips none: it holds transactions."""
+    for freq, period in {"D": "D", "W": "W", "MS": "M"}.items():
+        periods = times.tz_localize(None).to_period(period).asi8
+        several = len(periods) >= 1.5 * len(pd.MultiIndex.from_arrays([series, periods]).unique())
+        if several and len(np.unique(periods)) == np.ptp(periods) + 1 > 3:
+            yield freq

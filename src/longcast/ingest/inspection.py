@@ -3,20 +3,24 @@
 import os
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
+from longcast.data.panel import INPUT_ROLES
 from longcast.data.seasons import find_seasons
 from longcast.data.timeline import show_time
 from longcast.errors import LongcastError, listing
 from longcast.ingest.aggregate import Aggregate
+from longcast.ingest.encoding import learn_encoder
 from longcast.ingest.guesses import (
     KNOWN_WORDS,
-    guess_aggregation,
     guess_ids,
+    guess_remedies,
     guess_target,
     is_index,
     named_like,
@@ -26,7 +30,9 @@ from longcast.ingest.roles import Roles, is_number
 from longcast.ingest.rows import number_series
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
-from longcast.tables import Reading, Table, as_frame, find_column, time_columns
+from longcast.tables import TARGET, Reading, Table, as_frame, find_column, time_columns
+
+MOST_INPUTS, MOST_LABELS = 30, 1000  # that a command names; that a text input may have
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,7 +40,8 @@ class Inspection:
     rows: int
     columns: pd.DataFrame  # `column`, `type`, `role`, `missing`, `distinct`
     codes: dict[str, float]  # by column: a value that looks like a code for "missing"
-    command: str
+    command: str  # empty if none would work
+    remark: str = ""  # on any inputs that the command leaves out
     problem: str | None = None  # why the rows fit no time grid; the fields below are then empty
     series: int = 0
     first: Any = None
@@ -63,7 +70,8 @@ class Inspection:
                 + " may mean missing"
             )
         lines = [f"{name:<11}{text}" for name, text in facts.items()]
-        return "\n".join([*lines, "", self.columns.to_string(index=False), "", "Next:", f"  {self.command}"])
+        steps = ["Next:", f"  {self.command}"] if self.command else ["No command can be given until that is solved."]
+        return "\n".join([*lines, "", self.columns.to_string(index=False), "", *filter(None, [self.remark]), *steps])
 
 
 def inspect(
@@ -79,13 +87,13 @@ def inspect(
     """Describe a table. Roles that are not given are guessed; the other settings are those of `read`."""
     given = Roles(time=time, target=target, id=id)
     layout = Layout(roles=given, reading=Reading(**reading), freq=freq, aggregate=aggregate)
-    frame = as_frame(table, layout.reading)
-    roles, problem, source = _guess_roles(frame, layout), None, None
+    frame = _comparable(as_frame(table, layout.reading))
+    roles, problem, source, facts = _guess_roles(frame, layout), None, None, {}
+    layout = layout.replace(roles=roles)
     try:
-        source = Source(frame, layout.replace(roles=roles))
-        facts = _describe(source)
+        facts = _describe(source := Source(frame, layout))
     except LongcastError as error:
-        problem, source, facts = str(error), None, {}
+        problem, source = str(error), _remedied(frame, layout)
 
     parts = _parts(frame, roles)
     columns = pd.DataFrame(
@@ -94,38 +102,76 @@ def inspect(
     )
     numeric = {n: c for n, c in frame.items() if c.dtype.kind in "fi" and parts[n] not in ("time", "id")}
     codes = {n: code for n, c in numeric.items() if (code := suspicious_code(c.to_numpy(float, na_value=np.nan)))}
+    command, remark = _advice(table, source, parts, codes, facts or _describe(source)) if source else ("", "")
+    return Inspection(len(frame), columns, codes, command, remark, problem, **facts)
 
-    flags: dict[str, Any] = {
-        "time": roles.time,
-        "target": roles.target,
-        "id": roles.id,
-        "freq": freq,
-        "aggregate": aggregate,
-    }
-    flags |= dict(layout.reading) | {
-        "missing": [*layout.reading.missing, *{codes[n] for n in roles.target if n in codes}]
-    }
-    if problem and "aggregate='" in problem:
-        guess = guess_aggregation(layout.replace(roles=roles).times(frame), number_series(frame, roles.id)[0])
-        flags |= {name: flags[name] or value for name, value in guess.items()}
-    horizon = next(iter(facts.get("seasons", ())), 12)
-    if source:
-        horizon = min(horizon, max(int(source.rows.lengths.max()) // 4, 1))
-    return Inspection(len(frame), columns, codes, _command(table, {"horizon": horizon, **flags}), problem, **facts)
+
+def _comparable(frame: pd.DataFrame) -> pd.DataFrame:
+    """Lists and records cannot be counted or compared, so they become text."""
+    nested = [name for name, c in frame.items() if c.dtype.kind == "O" and not c.dropna().head().map(is_hashable).all()]
+    return frame.assign(**{name: frame[name].astype(object).map(str) for name in nested}) if nested else frame
 
 
 def _guess_roles(frame: pd.DataFrame, layout: Layout) -> Roles:
     given = layout.roles
     time = find_column(frame, given.time) if given.time else next(iter(time_columns(frame)), None)
     targets, ids = ([find_column(frame, name) for name in names] for names in (given.target, given.id))
+    if not targets and (stacked := frame.attrs.get(TARGET)) in frame.columns:
+        time, targets = given.time or "time", [stacked]
     if time and not ids and len(frame):
-        ids = guess_ids(frame.drop(columns=[time, *targets]), layout.replace(roles=Roles(time=time)).times(frame))
+        with suppress(LongcastError):  # a flaw in the times, which is then reported as the problem
+            ids = guess_ids(frame.drop(columns=[time, *targets]), layout.replace(roles=Roles(time=time)).times(frame))
     free = frame[[name for name in frame.columns if name != time and name not in ids]]
     return Roles(time=time, target=targets or guess_target(free), id=ids)
 
 
+def _remedied(frame: pd.DataFrame, layout: Layout) -> Source | None:
+    """The table under the first setting that makes it fit a grid, unless the user has chosen one."""
+    if layout.freq or layout.aggregate or not layout.roles.time:
+        return None
+    with suppress(LongcastError):
+        for remedy in guess_remedies(layout.times(frame), number_series(frame, layout.roles.id)[0]):
+            with suppress(LongcastError):
+                _describe(source := Source(frame, layout.replace(**remedy)))
+                return source
+    return None
+
+
+def _advice(
+    table: Table, source: Source, parts: dict[str, str], codes: dict[str, float], facts: dict[str, Any]
+) -> tuple[str, str]:
+    """The command, with every input that can be used as the table stands, and a remark on the others."""
+    layout, ends = source.layout, source.target_spans()[1].max(axis=0)
+    horizon = min(next(iter(facts["seasons"]), 12), max(int(ends.max()) // 4, 1))
+    ahead = int((source.rows.lengths - ends)[ends > 0].min())
+    found = [name for name, part in parts.items() if part in INPUT_ROLES]
+    usable = [name for name in found if not layout.aggregate and _is_usable(source, name, parts[name], ends)]
+    waiting = [name for name in usable if parts[name] == "known" and not ahead]
+    named = sorted((name for name in usable if name not in waiting), key=lambda name: parts[name] != "known")
+    inputs = {role: [name for name in named[:MOST_INPUTS] if parts[name] == role] for role in INPUT_ROLES}
+    flags = {"horizon": min(horizon, ahead) if inputs["known"] else horizon}
+    flags |= {role: getattr(layout.roles, role) for role in ("time", "target", "id")} | inputs
+    flags |= {"freq": layout.freq, "aggregate": layout.aggregate} | dict(layout.reading)
+    flags |= {"missing": [*layout.reading.missing, *{codes[name] for name in layout.roles.target if name in codes}]}
+    remark = f"To use {listing(waiting)}, add --known, and --future with their values for the steps ahead."
+    return _command(table, flags), remark if waiting else ""
+
+
+def _is_usable(source: Source, name: str, part: str, ends: np.ndarray) -> bool:
+    column = source.column(name)
+    if not is_number(column) and column.nunique() > min(MOST_LABELS, len(column) / 2):  # remarks, or a key of rows
+        return False
+    try:
+        learn_encoder(source, name, ends)
+    except LongcastError:
+        return False
+    return part != "static" or bool(column.notna().all())
+
+
 def _describe(source: Source) -> dict[str, Any]:
     rows, ends = source.rows, source.target_spans()[1].max(axis=0)
+    if ends.max() < 2:
+        raise LongcastError("No series has two values of the target, so there is nothing to learn from. Add rows.")
     panel = Schema(layout=source.layout, known=(), observed=(), static=(), cycles=()).panel(source, 0 * ends, ends)
     return {
         "series": len(ends),

@@ -9,7 +9,7 @@ from longcast.data.panel import INPUT_ROLES
 from longcast.disk.scratch import BLOCK
 from longcast.errors import LongcastError, listing
 from longcast.settings import Settings
-from longcast.tables import find_column, time_columns
+from longcast.tables import TARGET, find_column, time_columns
 
 RESULT_COLUMNS = ("cutoff", "target", "forecast", "actual")
 
@@ -65,6 +65,7 @@ class Roles(Settings):
             roles = roles.replace(time=_only(dates, "time", frame))
         if not roles.target:
             free = [name for name in frame.columns if name not in taken and name != roles.time]
+            free = [name for name in free if name == frame.attrs.get(TARGET)] or free
             numbers = [name for name in free if pd.api.types.is_numeric_dtype(frame[name]) or is_number(frame[name])]
             roles = roles.replace(target=_only(numbers or free, "target", frame))
         return roles

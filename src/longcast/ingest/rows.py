@@ -154,8 +154,12 @@ def _filled(rows: Rows) -> np.ndarray:
     return filled
 
 
+class RepeatedRowsError(LongcastError):
+    """Some step of a series has more than one row."""
+
+
 def refuse_repeated(rows: Rows, row: int) -> None:
-    raise LongcastError(
+    raise RepeatedRowsError(
         f"There are several rows for {rows.where(row)}. If they are different series, name the columns that tell them "
         "apart with id= (--id). If they are transactions, combine them with aggregate='sum' and freq= (--aggregate, "
         "--freq). If clocks went back, give timezone=."

@@ -1,6 +1,7 @@
 """A user's table with its rows placed on the grid, whose columns are read and checked on demand."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from copy import copy
 from typing import Annotated, Self
@@ -11,13 +12,13 @@ from pydantic import AfterValidator
 
 from longcast.data.grid import Grid
 from longcast.disk import scratch
-from longcast.errors import LongcastError
+from longcast.errors import LongcastError, LongcastWarning
 from longcast.ingest.aggregate import Aggregate, aggregated
 from longcast.ingest.frequency import infer_grid, irregular_grid, stated_grid
 from longcast.ingest.holidays import check_country
 from longcast.ingest.irregular import place_irregular
 from longcast.ingest.roles import Roles
-from longcast.ingest.rows import number_series, place
+from longcast.ingest.rows import RepeatedRowsError, number_series, place
 from longcast.settings import Settings
 from longcast.tables import Reading, Table, as_frame, find_column, parse_numbers, parse_times
 
@@ -55,6 +56,26 @@ class Source:
 
     def __init__(self, table: Table, layout: Layout) -> None:
         layout, self.frame = layout.frame(table)
+        self._numbers: dict[str, np.ndarray] = {}
+        try:
+            self._place(layout)
+        except RepeatedRowsError:
+            copies = self.frame.astype(
+                dict.fromkeys(self.frame.columns[self.frame.dtypes == "object"], str)
+            ).duplicated()
+            if not 0 < copies.mean() <= 0.5:  # so many are transactions, and not exports that overlap
+                raise
+            self.frame = self.frame[~copies].reset_index(drop=True)
+            self._place(layout)
+            warnings.warn(
+                f"Rows that are exact copies of others count once ({copies.sum():,} left out, from row "
+                f"{copies.argmax() + 1:,}). If each is a transaction, give aggregate='sum' and freq=.",
+                LongcastWarning,
+                stacklevel=2,
+            )
+        log.info("%s", self.rows)
+
+    def _place(self, layout: Layout) -> None:
         series, keys = number_series(self.frame, layout.roles.id)
         times = layout.times(self.frame)
         stated = layout.freq is not None
@@ -65,8 +86,6 @@ class Source:
             grid = layout.grid or (stated_grid(str(layout.freq), times) if stated else infer_grid(times, series))
             self.rows = place(times, series, keys, grid := grid.admitting(times), stated=stated)
         self.layout = layout if layout.grid is grid else layout.replace(grid=grid)
-        self._numbers: dict[str, np.ndarray] = {}
-        log.info("%s", self.rows)
 
     def parts(self) -> Iterator[Self]:
         """Its rows a block at a time, so that nothing as long as the table is made in memory."""

@@ -64,8 +64,16 @@ class Forecast:
             raise LongcastError("to_polars() needs polars. Install it with: pip install polars") from None
         return polars.from_pandas(self.to_pandas())
 
-    def write(self, path: PathLike | None) -> None:
-        """Write the table as CSV, TSV, Parquet, xlsx or JSON, by the extension. None is standard output."""
+    def write(self, path: PathLike | None, *, across: bool = False) -> None:
+        """Write the table as CSV, TSV, Parquet, xlsx or JSON, by the extension. None is standard output.
+
+        With `across`, each time is a column, and each series has a row for `forecast` and for each level.
+        """
+        if across:
+            timeline = self.panel.timeline
+            labels = [*timeline.keys.columns, "target", "cutoff"]
+            tables.write(tables.as_across(self.to_pandas(), labels, timeline.like.name), path)
+            return
         series = self.origins.series  # whole series at a time, since a series' rows go by target first
         size = max(ROWS_AT_ONCE // (self.values.shape[1] * len(self.targets)), 1)
         parts = np.split(np.arange(len(series)), np.unique(np.searchsorted(series, series[::size]))[1:])

@@ -20,11 +20,28 @@ Mask: TypeAlias = npt.NDArray[np.bool_]
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "n/d", "n.d.", "k.a.", "nan", "nat", "<na>", "null", "(null)", "none", "nil"),
-    *("missing", "(blank)", r"\n", "-", "--", "---", "\u2013", "\u2014", "\u2014\u2014", ".", "..", "...", ":", "?"),
+    *(
+        "missing",
+        "***",
+        "****",
+        "(blank)",
+        r"\n",
+        "-",
+        "--",
+        "---",
+        "\u2013",
+        "\u2014",
+        "\u2014\u2014",
+        ".",
+        "..",
+        "...",
+        ":",
+        "?",
+    ),
     *("#n/a", "#na", "#nv", "#div/0!", "#value!", "#wert!", "#ref!", "#num!", "#name?", "#null!", "无", "空", "缺失"),
 )
 # Text that a spreadsheet would run. In CSV it is written behind an apostrophe, which reading takes off again.
-FORMULA = r"'*(?:=|[-+@].*[(|!])"
+FORMULA = r"'*\s*(?:[=@]|[-+][\d.]*[^\d.])"
 
 
 class AmbiguousError(LongcastError):
@@ -44,7 +61,7 @@ def spell(value: object) -> str | None:
     """A typed value as text that can be read in only one way."""
     if isinstance(value, str):
         return value or None
-    if value is None or value is pd.NA or value is pd.NaT or value != value:
+    if pd.isna(value) is True:
         return None
     if isinstance(value, dt.timedelta):  # how a workbook holds a clock of 24:00
         minutes, seconds = divmod(round(value.total_seconds()), 60)
@@ -103,12 +120,18 @@ def plain(cells: Cells) -> Cells:
     return blank_out(pc.utf8_trim_whitespace(pc.utf8_lower(cells)), MISSING)  # ascii_lower garbles some slices
 
 
+def counts_rows(cells: Cells) -> bool:
+    """Whether this is the index that pandas and R save with a table."""
+    numbers = cast(cells, pa.int64())
+    return numbers is not None and numbers[0].as_py() in (0, 1) and bool((np.diff(np.asarray(numbers)) == 1).all())
+
+
 def tidy(cells: Cells, defused: bool = True) -> Cells:
     """Text without the differences that nobody sees, which would split one id in two."""
     values = pc.unique(cells)
     tidied = _where_not_ascii(values, lambda text: unicodedata.normalize("NFC", text))
     tidied = pc.utf8_trim_whitespace(pc.utf8_trim(tidied, "\0\ufeff\u200b"))
-    if defused:  # ="007" is how some programs keep an id's zeros in a CSV
+    if defused and matches(tidied, "(?s)['=].*").any():  # ="007" is how some programs keep an id's zeros in a CSV
         tidied = pc.replace_substring_regex(tidied, '^="([^"]*)"$', r"\1")
         tidied = pc.replace_substring_regex(tidied, f"^'({FORMULA})", r"\1")
     tidied = blank_out(tidied, [""])
@@ -124,7 +147,8 @@ def _where_not_ascii(cells: Cells, change: Callable[[str], str]) -> Cells:
 def cast(cells: Cells, kind: pa.DataType) -> Cells | None:
     """The cells as `kind` if all are in Arrow's own spelling, which is by far the fastest way to read them."""
     try:
-        cells[:20].cast(kind)  # a failing cast is slow, so fail on a few cells where possible
+        if len(cells) > 1000:
+            cells[:20].cast(kind)  # a failing cast is slow, so fail on a few cells where possible
         return cells.cast(kind)
     except pa.ArrowInvalid:
         return None

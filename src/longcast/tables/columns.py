@@ -1,5 +1,6 @@
 """Columns of cells as numbers, times or text, whichever each holds."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,12 +11,16 @@ import pyarrow.compute as pc
 from longcast.errors import LongcastError
 from longcast.tables.axis import is_clock
 from longcast.tables.cells import MISSING, AmbiguousError, Cells, blank_out, cast, matches, plain, tidy
-from longcast.tables.conventions import CLOCK_NAME, is_named, names_a_date, names_a_time, names_an_id
+from longcast.tables.conventions import CLOCK_NAME, MONTHS, is_named, names_a_date, names_a_time, names_an_id
 from longcast.tables.dates import looks_like_time, read_times
-from longcast.tables.numbers import NUMBER, WORDS, decimal_marks, read_numbers
+from longcast.tables.numbers import CURRENCY_CODES, NUMBER, WORDS, decimal_marks, read_numbers
 from longcast.tables.reading import Reading
 
 SAMPLE = 200
+_THREADED_ROWS = 50_000
+_FLAG = r"([\d:]) [bcdefnprsuz]{1,3} *$"  # with which Eurostat marks a year's value, as in "80848 b"
+_LABEL = re.compile(rf"(?ai)(?!{'|'.join([*MONTHS, *WORDS, CURRENCY_CODES])})[a-z][a-z_ -]*\d*(?<! )")  # "store_12"
+_ZERO = pa.scalar("0")
 _LONGEST_NUMBER = 15  # digits; a longer one is an id, and float64 would round it
 USUAL_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())] + ["NaN", "None"]
 
@@ -33,16 +38,18 @@ def typed_frame(
     """A column with an unreadable cell stays text: it may not be needed, and whoever does need it names the cell."""
     doubts: list[LongcastError] = []
 
-    def typed(name: str) -> pd.Series:
+    def typed(name: str) -> Cells:
         cells = columns[name]
-        if cells.type != pa.string():
-            return cells.to_pandas()
+        if _are_labels(cells):
+            return cells
         if names_an_id(name) and _is_dotted_or_dashed(cells):
-            return tidy(cells, defused=is_csv).to_pandas()
+            return tidy(cells, defused=is_csv)
         if is_named(name, CLOCK_NAME) and any(map(names_a_date, columns.keys() - {name})) and is_clock(name, cells):
-            return tidy(cells, defused=is_csv).to_pandas()
+            return tidy(cells, defused=is_csv)
         if (numbers := _machine_numbers(cells, reading, usual_mark)) is not None and not _is_month(name, cells):
             return numbers
+        if re.match(r"\d{4}", name):
+            cells = pc.replace_substring_regex(cells, _FLAG, r"\1")
         sample = plain(cells.drop_null()[:SAMPLE] if cells.null_count else cells[:SAMPLE]).drop_null()
         if looks_like_time(sample).sum() > len(sample) / 2 or _is_month(name, cells):
             try:
@@ -51,14 +58,24 @@ def typed_frame(
                 doubts.append(doubt)
         elif (numbers := _written_numbers(name, cells, sample, reading, usual_mark)) is not None:
             return numbers
-        return tidy(cells, defused=is_csv).to_pandas()
+        return tidy(cells, defused=is_csv)
 
+    texts = [name for name, cells in columns.items() if cells.type == pa.string()]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow lets go of the interpreter while it works
-        frame = pd.DataFrame(dict(zip(columns, pool.map(typed, columns), strict=True)), copy=False)
+        each = pool.map if texts and len(columns[texts[0]]) > _THREADED_ROWS else map
+        table = pa.table(columns | dict(zip(texts, each(typed, texts), strict=True)))
+    frame = table.to_pandas(use_threads=len(table) > _THREADED_ROWS)
     ambiguous = sorted((doubt for doubt in doubts if isinstance(doubt, AmbiguousError)), key=str)
     if ambiguous and not any(dtype.kind == "M" for dtype in frame.dtypes):
         raise ambiguous[0]
     return frame
+
+
+def _are_labels(cells: Cells) -> bool:
+    """Whether all are plainly neither numbers nor times, and need no tidying: the quick answer for most ids."""
+    if not len(cells) or not _LABEL.fullmatch(cells[0].as_py() or ""):
+        return False
+    return len(values := pc.unique(cells)) <= SAMPLE and all(map(_LABEL.fullmatch, values.drop_null().to_pylist()))
 
 
 def _is_dotted_or_dashed(cells: Cells) -> bool:
@@ -69,28 +86,31 @@ def _is_dotted_or_dashed(cells: Cells) -> bool:
 
 def _is_month(name: str, cells: Cells) -> bool:
     """2021.10 is October under a heading such as "month", and as a number would be mistaken for January."""
-    return names_a_time(name) and bool(matches(cells[:SAMPLE], r"[12]\d{3}\.(?:0\d|1[0-2])|[01]\d\.[12]\d{3}").all())
+    if not names_a_time(name) or not pc.any(pc.match_substring(sample := cells[:SAMPLE], ".")).as_py():
+        return False
+    cut_short = r"|[12]\d{3}\.\d" * bool(matches(sample, r".*\.(?:0\d|1[12])").any())
+    return bool(matches(sample, r"[12]\d{3}\.(?:0\d|1[0-2])|[01]\d\.[12]\d{3}" + cut_short).all())
 
 
-def _machine_numbers(cells: Cells, reading: Reading, usual_mark: str | None) -> pd.Series | None:
+def _machine_numbers(cells: Cells, reading: Reading, usual_mark: str | None) -> Cells | None:
     """The quick way, for a column that a program wrote."""
     if (numbers := cast(cells, pa.int64())) is not None:
-        return None if _is_code(cells) else numbers.to_pandas()
+        return None if _is_code(cells) else numbers
     if (reading.decimal or usual_mark) != "." or cast(blank_out(cells[:SAMPLE], USUAL_MISSING), pa.float64()) is None:
         return None
     if not pc.any(pc.match_substring(cells[:SAMPLE], ".")).as_py():  # perhaps ids: 007, 1E5, or NA among others
         return None
     if (numbers := cast(cells, pa.float64())) is None:
         numbers = cast(blank_out(cells, USUAL_MISSING), pa.float64())
-    return None if numbers is None or numbers.null_count == len(numbers) else numbers.to_pandas()
+    return None if numbers is None or numbers.null_count == len(numbers) else numbers
 
 
 def _is_code(digits: Cells) -> bool:
-    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, "0"))).as_py()
+    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, _ZERO))).as_py()
     return bool(padded or (pc.max(pc.binary_length(digits)).as_py() or 0) > _LONGEST_NUMBER)
 
 
-def _written_numbers(name: str, cells: Cells, sample: Cells, reading: Reading, mark: str | None) -> pd.Series | None:
+def _written_numbers(name: str, cells: Cells, sample: Cells, reading: Reading, mark: str | None) -> np.ndarray | None:
     words = [code.lower() for code in reading.missing if isinstance(code, str)]
     if not matches(blank_out(sample, [*words, *WORDS]).drop_null(), NUMBER).all():
         return None
@@ -107,6 +127,6 @@ def _written_numbers(name: str, cells: Cells, sample: Cells, reading: Reading, m
     if bad.any():
         return None
     if matches(values, "true|false").all() and not np.isnan(numbers).any():
-        return pd.Series(numbers.astype(bool))
+        return numbers.astype(bool)
     exact = (np.abs(numbers) < 2**53).all() and (numbers == np.floor(numbers)).all()
-    return pd.Series(numbers.astype(np.int64) if exact else numbers)
+    return numbers.astype(np.int64) if exact else numbers

@@ -1,6 +1,7 @@
 """The ways that people write a time, and name its column, as patterns over lower-case text."""
 
 import re
+from functools import lru_cache
 
 _MONTH_NAMES = (  # English, German, French, Spanish, Portuguese, Italian and Dutch; each may be cut short
     "january januar jänner janvier enero janeiro gennaio januari",
@@ -53,7 +54,7 @@ CLOCK = (
     r" ?(?P<half>[ap])?(?:\.?m\.?| ?uhr)?"
 )
 _ZONE = rf" ?(?P<zone>{'|'.join(ZONE_HOURS)})? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-_TIME_OF_DAY = rf"(?: ?\(?(?:星期|周).\)?)?(?:(?:t|,? +|[_:]| - ){CLOCK}{_ZONE})?(?: \([a-z]+\))?"
+_TIME_OF_DAY = rf"(?: ?\(?(?:星期|周).\)?)?(?:(?:t|,? +|[_:]| - ){CLOCK}{_ZONE})?(?: \([a-z]+\)| dst)?"
 _DAYS = (
     "{Y}[-/.] ?{m}[-/.] ?{d}\\.?",  # 2021-06-28
     "(?P<first>\\d\\d?)[-/.] ?(?P<middle>\\d\\d?)[-/.] ?{y}",  # 28.06.2021, 6/28/21, 21/06/28
@@ -84,6 +85,8 @@ TIMES = (
     "(?P<year>[12]\\d\\d\\d)(?P<month>\\d\\d)(?P<day>\\d\\d)[t_ ](?P<hour>\\d\\d)(?P<minute>\\d\\d)(?P<second>\\d\\d)?"
     + _ZONE,  # 20210628T1430Z
 )
+# Each of those has a year and another part. So short a pattern is quick to compile, and rules out most ids.
+TIME_SIGN = r".*\d\D+\d.*|\d.*\D.*|\d{8}.*|[adefgjlmnos]\D{2,13}\d\d(?:\d\d)?"
 # An interval is known by its start. The first group of each pattern is that start.
 INTERVAL = r"^(.*\d:\d\d.*?|.{6,}?)(?: (?:-|to|bis) | ?[\x{2013}~至] ?).*\d.*$"
 ISO_INTERVAL = r"^(\d{4}-\d\d-\d\d[^/]*)/\d{4}-.*$"
@@ -94,18 +97,36 @@ _AXIS_WORDS = (
     "time|times|t|ds|dt|ts|step|timestep|time step|time idx|time index|epoch|unix|unix time|period|day|week|month|"
     "quarter|year|yearmonth|year month|yyyymm|yyyymmdd|zeit|tag|woche|monat|jahr|data|jour|mois|année|año|mes|年|年份"
 )
-CLOCK_NAME = r"(?:.* )?(?:time|hour|hr|hour ending|zeit|uhrzeit|stunde|heure|hora|ora|von|start|时间|时刻|小时|時刻)"
-_ID_NAME = r"(?:.* )?(?:id|sku|code)|item|product|article|account|version|.*(?:编号|代码|编码)"
-QUARTER_NAME = "quarter|qtr|quartal|trimestre|季度"
+TIME_NAME = f"{_DATE_WORDS}|{_AXIS_WORDS}"
+CLOCK_NAME = "(?:.* )?(?:time|hr|hour(?: ?[a-z]+ing)?|zeit|uhrzeit|stunde|heure|hora|ora|von|start|时间|时刻|小时|時刻)"
+HOUR_ENDING_NAME = "(?:.* )?(?:hour|hr) ?end(?:ing)?|he"
+PERIOD_NAME = "(?:.* |settlement)?(?:period|interval|slot|block|half ?hour)(?: ?(?:id|no|number))?|sp|時刻コード|时段"
+_ID_NAME = r"(?:.* )?(?:id|sku|code)|item|product|article|account|version|shop|store|.*(?:编号|代码|编码)"
 PART_NAMES = {
-    "year": "year|yr|yyyy|jahr|année|año|年|年份",
-    "month": "month|mo|mon|monat|mois|mes|月|月份",
-    "day": "day|dy|tag|jour|día|日",
-    "hour": "hour|hr|stunde|heure|hora|时|小时",
+    "year": "(?:iso |mmwr |epi )?year|yr|yyyy|jahr|année|año|ano|年|年份",
+    "quarter": "quarter|qtr|quartal|trimestre|季度",
+    "month": "month|mo|mon|mm|monat|mois|mes|月|月份",
+    "week": "(?:iso|mmwr|epi|calendar)? ?week(?: ?(?:no|number|num|of ?year))?|wk|kw|woche|semaine|semana|周",
+    "day": "day|dy|dd|tag|jour|día|日",
+    "day of year": "doy|day ?of ?year|yday|jday|julian(?: ?day)?",
+    "hour": "hour|hr|hh|stunde|heure|hora|时|小时",
     "minute": "minute|分",
 }
+HEADINGS = {  # of columns that each hold one time; the group says which
+    "time": r"(?:x(?=\d))?(.*\d\d.*)",
+    "number": r"(?:x|y|fy|yr)? ?(\d{1,14})(?: \[.*\])?",
+    "month": rf"({'|'.join(MONTHS)}|\d\d?(?=月))[.月]?",
+    "quarter": r"(?:q|qtr|quarter) ?([1-4])",
+    "week": r"(?:w|wk|week|kw)[_ ]?(\d{1,5})",
+    "step": r"(?:d|day|month|period)[_ ]?(\d{1,5})",
+}
+TOTAL = (
+    r"(?:.* )?(?:(?:sub|grand )?totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|insgesamt|zwischensumme|"
+    r"average|mean)(?:[ :].*)?|.*(?:合计|总计|小计|汇总|合計|平均).*"
+)
 
 
+@lru_cache(maxsize=2**14)
 def is_named(name: object, pattern: str) -> bool:
     """Whether a heading is one of these names, whatever its case, underscores or remark in brackets."""
     words = re.sub(r"[(\[（].*", "", str(name)[:200]).replace("_", " ").strip().casefold()
@@ -116,10 +137,12 @@ def names_a_date(name: object) -> bool:
     return is_named(name, rf".*(?:{_DATE_WORDS})(?<!update)(?<!candidate)|date .*|month|week|monat")
 
 
+@lru_cache(maxsize=2**14)
 def names_an_id(name: object) -> bool:
     """Whether 10-20-30 or 1.10 under this heading is a label. "date id" and "month code" are still times."""
-    return is_named(name, _ID_NAME) and not is_named(name, f"(?:{_DATE_WORDS}|{_AXIS_WORDS}) .*")
+    return is_named(name, _ID_NAME) and not is_named(name, f"(?:{TIME_NAME}) .*")
 
 
+@lru_cache(maxsize=2**14)
 def names_a_time(name: object) -> bool:
     return names_a_date(name) or is_named(name, _AXIS_WORDS)

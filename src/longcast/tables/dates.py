@@ -33,6 +33,8 @@ _WORDS = {
 def looks_like_time(cells: Cells) -> Mask:
     """Which cells have the shape of a time. Those that could as well be numbers do not count."""
     cells = plain(cells)
+    if not matches(cells, conventions.TIME_SIGN).any():
+        return np.zeros(len(cells), bool)
     return matches(_starts(cells), _ANY_TIME) & ~matches(cells, r"\d+(?:\.\d+)?")
 
 
@@ -44,7 +46,10 @@ def read_times(name: object, cells: Cells, reading: Reading) -> pd.Series:
         return stamps.cast(pa.timestamp("us", zone)).to_pandas()
     written, places = distinct(cells)
     values = plain(written)
+    if matches(values, r"\d{4}\.0\d").any():  # a spreadsheet has cut October's 2021.10 short
+        values = pc.replace_substring_regex(values, r"^(\d{4}\.1)$", r"\10")
     fields = _fields(_starts(values), conventions.TIMES)
+    _check_one_period(name, values, fields)
     days = _days(name, written, fields, reading.dayfirst)
     clock = _clock(fields)
     if (bad := np.isnat(days + clock) & np.asarray(values.is_valid())).any():
@@ -79,6 +84,28 @@ def calendar_days(year: npt.ArrayLike, month: npt.ArrayLike, day: npt.ArrayLike)
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     real = (year > 0) & (year < 1e4) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     return np.where(real, days, _NAT)
+
+
+def week_starts(name: object, year: np.ndarray, week: np.ndarray) -> Stamps:
+    """The first days of numbered weeks, by the first numbering that has them all."""
+    new_year, next_year = (calendar_days(year + ahead, 1, 1).astype(np.int64) for ahead in (0, 1))
+    # Week 1 has four days of its year. An epidemiologist's week opens on Sunday, but is dated by its Monday too.
+    numberings = [[day + 3 - (day - 1 + early) % 7 + early for day in (new_year, next_year)] for early in (0, 1)]
+    if len(np.unique(year[week == 53])) > 1:
+        numberings.append([new_year, next_year])
+    for first, end in numberings:
+        if (real := (week >= 1) & ((days := first + 7 * (week.astype(np.int64) - 1)) < end)).all():
+            return days.astype("datetime64[D]")
+    raise LongcastError(
+        f"Column {name!r} has week {week[~real][0]:.0f} of {year[~real][0]:.0f}, which is not an ISO week. "
+        "Correct it, or give each week as a date."
+    )
+
+
+def _check_one_period(name: object, values: Cells, fields: Fields) -> None:
+    months = ~np.isnan(_first(fields["month"], fields["name"]))
+    if sum(kind.sum() > 1 for kind in (matches(values, r"\d{4}"), ~np.isnan(fields["quarter"]), months)) > 1:
+        raise LongcastError(f"Column {name!r} mixes years, quarters or months. Keep the rows of only one kind.")
 
 
 def _iso_zone(cells: Cells) -> str | None:
@@ -139,10 +166,12 @@ def _days(name: object, written: Cells, fields: Fields, dayfirst: bool | None) -
     year = _full_year(fields["year"])
     month = _first(fields["month"], fields["name"], fields["quarter"] * 3 - 2, fields["semester"] * 6 - 5, 1)
     days = calendar_days(year, month, _first(fields["day"], 1))
-    if (weekly := ~np.isnan(fields["week"])).any():
-        labels = zip(year[weekly], fields["week"][weekly], _first(fields["weekday"], 1)[weekly], strict=True)
-        texts = ["{:.0f} {:.0f} {:.0f}".format(*label) for label in labels]
-        days[weekly] = pd.to_datetime(texts, format="%G %V %u", errors="coerce").to_numpy("datetime64[D]")
+    week = fields["week"]
+    if (np.isnan(fields["day"]) & (month > 13)).sum() > max(0.3 * len(month), 2):  # 2021-26
+        week = month
+    if (weekly := ~np.isnan(week)).any():
+        weekday = (_first(fields["weekday"], 1)[weekly] - 1).astype("timedelta64[D]")
+        days[weekly] = week_starts(name, year[weekly], week[weekly]) + weekday
     short = (fields["year"] <= 31) & np.isnan(fields["day"]) & ~np.isnan(fields["name"])
     if short.sum() > 2 and (np.diff(fields["name"][short]) == 0).mean() > 0.5:  # Jan-01, Jan-02: days without a year
         days[short] = _NAT

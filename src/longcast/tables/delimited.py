@@ -2,6 +2,9 @@
 
 import csv
 import io
+import re
+import string
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,15 +13,18 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from longcast.errors import LongcastError
-from longcast.tables.cells import as_cells, as_grid, flags, matches, plain
+from longcast.errors import LongcastError, LongcastWarning
+from longcast.tables.cells import as_cells, as_grid, matches, plain
 from longcast.tables.dates import looks_like_time
+from longcast.tables.header import Fields
 from longcast.tables.limits import check_shape
 from longcast.tables.numbers import NUMBER
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-# Ties go to the earlier one. GBK is tried as its common characters, GB2312, because "São" is valid in the whole of it.
-ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "gb2312", "cp1252"]
+# Each further code page takes some short headings from these: Big5 would take "µg/m³".
+CODE_PAGES = ["cp1252", "gb18030", "cp932", "cp949", "cp1251"]
+_STAMP = rb"(?<!\S)(\d+[-./]\d+[-./]\d+ \d\d?:\d\d\S*)"
+_NOT_TEXT = "It is not a text, xlsx, xls or Parquet file. If it is text, pass encoding= (--encoding)."
 _HEAD_BYTES = 2**20
 _BATCH_ROWS = 50_000
 
@@ -28,18 +34,18 @@ class Delimited:
     grid: pa.Table
     encoding: str
     separator: str
-    lengths: np.ndarray | None  # how many fields each row has, where they differ
+    fields: Fields | None  # where rows may differ in length
 
-    def notes(self, decimal_mark: str | None) -> list[str]:
-        encoding = {"ascii": "utf-8", "gb2312": "gbk"}.get(self.encoding, self.encoding.replace("_", "-"))
-        return [encoding, f"separated by {SEPARATORS[self.separator]}"] + ["decimal commas"] * (decimal_mark == ",")
+
+def text_notes(encoding: str, separator: str, decimal_mark: str | None) -> list[str]:
+    return [encoding, f"separated by {SEPARATORS[separator]}"] + ["decimal commas"] * (decimal_mark == ",")
 
 
 def read_delimited(data: bytes, encoding: str | None) -> Delimited:
     data, encoding = _as_utf8(data, encoding)
     head = data[:_HEAD_BYTES].decode(errors="ignore")
     if head.count("\0") > len(head) / 20:
-        raise LongcastError("It is not a text, xlsx, xls or Parquet file. If it is text, pass encoding= (--encoding).")
+        raise LongcastError(_NOT_TEXT)
     lines = list(islice(io.StringIO(head, newline=""), 300))
     try:
         separator = _separator(lines)
@@ -47,28 +53,53 @@ def read_delimited(data: bytes, encoding: str | None) -> Delimited:
             return Delimited(grid, encoding, separator, None)
     except csv.Error as error:
         raise LongcastError(f"Its first lines are not a table: {error}. Look for a quote that is not closed.") from None
+    if separator == " " and _names_whole_stamps(lines):
+        data = re.sub(_STAMP, rb'"\1"', data)
     grid, lengths = _any_rows(data, separator)
-    return Delimited(grid, encoding, separator, lengths)
+    return Delimited(grid, encoding, separator, Fields(lengths, separator))
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
-    from charset_normalizer import from_bytes
+def _as_utf8(data: bytes, stated: str | None) -> tuple[bytes, str]:
+    import chardet
 
+    words, known = _foreign_words(data), ["utf-8", "utf-8-sig", "utf-16", "utf-32", *CODE_PAGES]
+    encoding = stated or chardet.detect(words, include_encodings=known, compat_names=False)["encoding"]
     if encoding is None:
-        # Its own ranking is made for prose, and among digits takes even valid UTF-8 for Chinese.
-        fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False)
-        mess = {name: fit.chaos * name.startswith(("gb", "cp")) for fit in fits for name in fit.could_be_from_charset}
-        encoding = min((name for name in ENCODINGS if mess.get(name, 1) < 0.3), key=mess.__getitem__, default="gb18030")
+        raise LongcastError(_NOT_TEXT)
     try:
-        return (data if encoding == "ascii" else data.decode(encoding).removeprefix("\ufeff").encode()), encoding
+        text = data.decode(encoding)
     except UnicodeError:
         raise LongcastError(
             f"It does not read as {encoding} text. Name its encoding with encoding= (--encoding)."
         ) from None
+    if not stated and encoding in CODE_PAGES:
+        example = words.split(b"\n")[0].decode(encoding, "ignore")[:40]
+        warnings.warn(f"{guess_note(encoding)} It gives words such as {example!r}.", LongcastWarning, stacklevel=2)
+    return text.removeprefix("\ufeff").encode(), encoding
+
+
+def guess_note(encoding: str) -> str:
+    return f"The file's encoding was guessed as {encoding}; if its letters look wrong, give encoding= (--encoding)."
+
+
+def _foreign_words(data: bytes) -> bytes:
+    """The words with a byte outside ASCII. Only they tell encodings apart, and a table's digits would drown them."""
+    words = []
+    for match in islice(re.finditer(rb"[\x80-\xff][^\n\r\t,;]*", b"" if data.isascii() else data), 2000):
+        before = data[max(match.start() - 20, 0) : match.start()]
+        words.append(before[len(before.rstrip(b"\0 (" + string.ascii_letters.encode())) :] + match[0])
+    return b"\n".join(dict.fromkeys(words))
+
+
+def _names_whole_stamps(lines: list[str]) -> bool:
+    """Whether a date and its clock are one column, since no line has a name for each of them."""
+    stamped = Counter(len(line.split()) for line in lines if re.search(_STAMP, line.encode()))
+    named = {len(line.split()) for line in lines if not re.search(_STAMP, line.encode())} - {0}
+    return bool(stamped and named) and stamped.most_common(1)[0][0] not in named
 
 
 def _split(lines: Iterator[str] | list[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
-    spaced = (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
+    spaced = (line.replace("\t", " ").strip().removeprefix("# ") for line in lines) if separator == " " else lines
     return csv.reader(spaced, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -128,17 +159,3 @@ def _any_rows(data: bytes, separator: str) -> tuple[pa.Table, np.ndarray]:
             grids.append(as_grid(batch))
     except csv.Error:
         raise LongcastError(f"Row {len(lengths) + 1:,} has a quote that is not closed properly. Correct it.") from None
-
-
-def check_overflow(text: Delimited, header_row: int) -> None:
-    """Refuse a number that spills past the header: an unquoted 1,234 would shift or cut the values of its row."""
-    if text.lengths is None or (width := int(text.lengths[header_row])) >= text.grid.num_columns:
-        return
-    spilled = matches(plain(text.grid.column(width)), NUMBER) & flags(text.grid.column(0).is_valid())
-    spilled[:header_row] = False
-    if spilled.any():
-        row = int(spilled.argmax())
-        raise LongcastError(
-            f"Row {row + 1:,} has {text.lengths[row]} fields and the header has {width}. "
-            f"Put quotes around values that hold {SEPARATORS[text.separator]}, or name every column."
-        )

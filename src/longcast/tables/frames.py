@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, listing, suggestion
+from longcast.tables.across import as_long
 from longcast.tables.pandas_frames import from_arrow, with_plain_columns, without_missing_codes
-from longcast.tables.reader import read
+from longcast.tables.reader import DOUBT, read
 from longcast.tables.reading import Reading
 
 
@@ -34,13 +35,14 @@ def as_frame(table: Table, reading: Reading) -> pd.DataFrame:
     elif isinstance(table, pa.Table | pa.RecordBatch):
         frame = from_arrow(pa.table(table))
     elif type(table).__module__.startswith("polars.") and hasattr(table, "lazy"):
-        frame = from_arrow(table.lazy().collect().to_arrow())
+        wide = {name: str for name, kind in table.lazy().collect_schema().items() if str(kind).endswith("Int128")}
+        frame = from_arrow(table.lazy().cast(wide).collect().to_arrow())  # Arrow has no such integers
     else:
         raise LongcastError(
             f"Expected a pandas or polars frame, an Arrow table or a path, not {type(table).__name__}. "
             "Wrap it in pandas.DataFrame."
         )
-    return without_missing_codes(with_plain_columns(frame), reading)
+    return without_missing_codes(as_long(with_plain_columns(frame), reading, [], []), reading)
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
@@ -51,7 +53,7 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     if len(alike) == 1:
         return alike[0]
     hint = f"Choose from {listing(alike)}." if alike else suggestion(name, frame.columns)
-    raise LongcastError(f"The table has no column {name!r}. {hint}")
+    raise LongcastError(f"The table has no column {name!r}. {hint} {frame.attrs.get(DOUBT, '')}".strip())
 
 
 def folded(name: str) -> str:

@@ -16,7 +16,8 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 
 POWERS = {"%": -2, "‰": -3, "k": 3, "m": 6, "b": 9, "bn": 9, "万": 4, "亿": 8}
 WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-infinity": -np.inf}
-_CURRENCY = r"(?:(?:us|hk|nz|[acrs])?\p{Sc}|元|円|zł|kč|kr\.?|usd|eur|gbp|chf|cny|rmb|jpy)"
+CURRENCY_CODES = r"元|円|zł|kč|kr\.?|usd|eur|gbp|chf|cny|rmb|jpy"
+_CURRENCY = rf"(?:(?:us|hk|nz|[acrs])?\p{{Sc}}|{CURRENCY_CODES})"
 _DIGITS = {  # by decimal mark; the groups of two are Indian lakhs and crores
     ".": r"(?:\d+|[1-9]\d{0,2}(?:[,'’ ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?|\.\d+",
     ",": r"(?:\d+|[1-9]\d{0,2}(?:[.'’ ]\d{3})+)(?:,\d+)?|,\d+",
@@ -24,7 +25,7 @@ _DIGITS = {  # by decimal mark; the groups of two are Indian lakhs and crores
 EITHER = r"[1-9]\d{0,2}[.,]\d{3}"  # about one, or about a thousand
 NUMBER = (
     rf"(?P<before>'?(?:{_CURRENCY} *)?[-+(\x{{2013}}]? *(?:{_CURRENCY} *)?)(?P<digits>{'|'.join(_DIGITS.values())})"
-    rf"(?:e\+?(?P<exponent>-?\d{{1,3}}))? ?(?P<scale>{'|'.join(POWERS)})?(?P<after> *{_CURRENCY}?[-)]?)"
+    rf"(?:e\+?(?P<exponent>-?\d{{1,3}}))? ?(?P<scale>{'|'.join(POWERS)})?(?P<after> *{_CURRENCY}?[-)]?\*?)"
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from longcast.disk import scratch
 from longcast.errors import LongcastError, listing
@@ -17,8 +18,14 @@ from longcast.tables.reading import Reading
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     for place, field in enumerate(table.schema):
-        if pa.types.is_decimal(field.type) and field.type.scale > 0:  # through text, which rounds correctly
-            table = table.set_column(place, field.name, table.column(place).cast(pa.string()).cast(pa.float64()))
+        if pa.types.is_decimal(field.type):
+            text = table.column(place).cast(pa.string())  # which rounds correctly
+            numbers = text.cast(pa.float64())
+            if (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**53:  # ids, which would merge
+                numbers = pc.replace_substring_regex(text, r"\.0+$", "")
+            elif field.type.scale <= 0:
+                numbers = numbers.cast(pa.int64())
+            table = table.set_column(place, field.name, numbers)
     return table.to_pandas(date_as_object=False)
 
 

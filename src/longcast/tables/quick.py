@@ -1,76 +1,115 @@
-"""A large, clean CSV at Arrow's own speed.
+"""A clean CSV at Arrow's own speed: one row of names, then rows of data, and nothing else.
 
-The first and last lines are read with full care. If they hold no surprise, Arrow converts the rest as it parses.
-Wherever the whole turns out unlike that sample, the answer is None and the careful reader starts over.
+At any sign of something more, the answer is None and the careful reader starts over.
 """
 
+import csv
+import re
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from longcast.errors import LongcastError
-from longcast.tables.cells import Cells, blank_out, cast
+from longcast.tables import limits
+from longcast.tables.cells import blank_out
 from longcast.tables.columns import USUAL_MISSING, decimal_mark, typed_frame
-from longcast.tables.delimited import read_delimited
-from longcast.tables.layout import find_table
+from longcast.tables.conventions import names_a_time, names_an_id
+from longcast.tables.delimited import text_notes
+from longcast.tables.numbers import EITHER
 from longcast.tables.reading import Reading
 
-LARGE_BYTES = 2**23
-_END_BYTES = 2**14
+_HEAD_BYTES, _LONGEST_LINE, _ONE_THREAD_BYTES = 2**10, 2**23, 2**20
+_LABEL_COLUMNS = 8  # among these, whole numbers may be ids, with a leading zero in any row
+_TEXT, _NUMBERS = pa.string(), (pa.int64(), pa.float64(), pa.null())
+_STAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?(Z)?)?)?")
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(\.\d+)?")
+_LETTERED = re.compile(r"[^\d#\s][^\r\n]*(?<!\s)")
 
 
 def read_clean(path: Path, reading: Reading, notes: list[str]) -> pd.DataFrame | None:
-    if not path.is_file() or path.stat().st_size < LARGE_BYTES or reading.encoding not in (None, "utf-8"):
+    if not path.is_file() or reading.encoding not in (None, "utf-8"):
         return None
     with path.open("rb") as file:
-        head = file.read(_END_BYTES) + file.readline(LARGE_BYTES) + file.readline(LARGE_BYTES)
-        file.seek(-_END_BYTES, 2)
-        sample = head + file.read().partition(b"\n")[2]
+        head = file.readline(_LONGEST_LINE) + file.read(_HEAD_BYTES) + file.readline(_LONGEST_LINE)
     try:
-        return _read_like(sample, path, reading, notes)
-    except (LongcastError, pa.ArrowInvalid):
+        return _read_like(head.decode("utf-8-sig"), path, reading, notes)
+    except (LongcastError, pa.ArrowInvalid, UnicodeError, csv.Error):
         return None
 
 
-def _read_like(sample: bytes, path: Path, reading: Reading, notes: list[str]) -> pd.DataFrame | None:
-    from pyarrow import csv
-
-    text = read_delimited(sample, "utf-8")
-    layout = find_table(text.grid)
-    rows = len(next(iter(layout.columns.values())))
-    if text.lengths is not None or layout.left_out or (rows + 1, len(layout.columns)) != text.grid.shape:
+def _read_like(head: str, path: Path, reading: Reading, notes: list[str]) -> pd.DataFrame | None:
+    lines = head.split("\n")
+    separator = max(",\t;|", key=lines[0].count)
+    names, *rows = csv.reader(lines, delimiter=separator, strict=True)
+    if not (rows and _is_header(names, rows[0])) or f'{separator} "' in head:
         return None
-    mark = decimal_mark(layout.columns, reading, text.separator)
-    expected = typed_frame(layout.columns, reading, mark)
-    types = {name: _arrow_type(cells, expected[name], mark) for name, cells in layout.columns.items()}
-    with pa.OSFile(str(path)) as file:
-        table = csv.read_csv(
-            file,
-            csv.ReadOptions(column_names=list(types), skip_rows=1, block_size=max(2**20, 2000 * len(types))),
-            csv.ParseOptions(delimiter=text.separator),
-            csv.ConvertOptions(column_types=types, null_values=USUAL_MISSING),
-        )
-    frame = typed_frame(dict(zip(types, table.columns, strict=True)), reading, mark, is_csv=True)
-    # A subtotal or an empty row lacks its time or its first cell.
-    if frame.iloc[:, 0].hasnans or any(frame[name].hasnans for name in types if frame[name].dtype.kind == "M"):
+    mark = reading.decimal or _plain_mark([cell for row in rows for cell in row], separator)
+    types = {name: _type(at, name, rows, mark) for at, name in enumerate(names)}
+    if (columns := _parse(path, separator, types)) is None:
         return None
-    alike = (frame[name].dtype.kind in expected[name].dtype.kind.replace("i", "if") for name in types)
-    # A line break within text may be a stray quote that swallowed rows.
-    texts = (table[name] for name in types if expected[name].dtype.kind == "O")
-    if not all(alike) or any(map(_has_line_break, texts)):
+    mark = mark or decimal_mark({name: columns[name] for name in names if types[name] == pa.string()}, reading, None)
+    frame = typed_frame(columns, reading, mark, is_csv=True)
+    # The key is the first column that opens with a time, else a number. A title, total or empty row would spoil it.
+    kinds = [(dtype.kind, cell) for dtype, cell in zip(frame.dtypes, rows[0], strict=True)]
+    keys = [at for at, (kind, _) in enumerate(kinds) if kind == "M"]
+    keys = keys or [at for at, (_, cell) in enumerate(kinds) if cell[:1].isdigit() and not names_an_id(names[at])]
+    if not keys or kinds[keys[0]][0] not in "Mif" or frame[names[keys[0]]].hasnans:
         return None
-    notes += text.notes(mark)
+    named = _LETTERED.fullmatch(names[keys[0]]) or (kinds[keys[0]][0] != "M" and _STAMP.fullmatch(names[keys[0]]))
+    if not named or columns[names[0]].null_count:
+        return None
+    notes += text_notes("utf-8", separator, mark)
     return frame
 
 
-def _arrow_type(cells: Cells, expected: pd.Series, mark: str | None) -> pa.DataType:
-    """Whole numbers stay text for now: an id with leading zeros may turn up anywhere."""
-    kinds = {"datetime64[us]": pa.timestamp("us"), "datetime64[us, UTC]": pa.timestamp("us", "UTC")}
-    kind = (kinds | {"float64": pa.float64() if mark == "." else None}).get(str(expected.dtype))
-    fits = kind and expected.notna().any() and cast(blank_out(cells, USUAL_MISSING), kind) is not None
-    return kind if fits else pa.string()
+def _is_header(names: list[str], first: list[str]) -> bool:
+    distinct = 1 < len(set(names)) == len(names) == len(first) <= limits.COLUMNS
+    tidy = all(name and name == name.strip() and name.isprintable() for name in names)
+    return distinct and tidy and bool(_LETTERED.fullmatch(names[0])) and any(cell[:1].isdigit() for cell in first)
 
 
-def _has_line_break(cells: Cells) -> bool:
-    return any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk))
+def _plain_mark(cells: list[str], separator: str) -> str | None:
+    """A point where these cells leave no doubt of it. Otherwise more of them must be looked at."""
+    if re.search(r"\d,\d|\d\.\d+\.\d{3}(?!\d)", " ".join(cells)):
+        return None
+    proofs = (cell for cell in cells if "." in cell and _NUMBER.fullmatch(cell))
+    return "." if separator == "," or any(not re.fullmatch(EITHER, cell.lstrip("-")) for cell in proofs) else None
+
+
+def _type(place: int, name: str, rows: list[list[str]], mark: str | None) -> pa.DataType | None:
+    """What Arrow may convert a column to as it parses. None leaves it to choose between whole numbers and others."""
+    if stamp := _STAMP.fullmatch(rows[0][place]):
+        return pa.string() if names_an_id(name) else pa.timestamp("us", stamp[1] and "UTC")
+    numbers = [_NUMBER.fullmatch(row[place]) for row in rows[:5] if place < len(row) and row[place]]
+    if mark != "." or not all(numbers) or names_an_id(name) or names_a_time(name):
+        return pa.string()
+    if any(number and number[1] for number in numbers):
+        return pa.float64()
+    return pa.string() if place < _LABEL_COLUMNS else None
+
+
+def _parse(path: Path, separator: str, types: dict[str, pa.DataType | None]) -> dict[str, pa.ChunkedArray] | None:
+    from pyarrow import csv as arrow
+
+    with pa.OSFile(str(path)) as file:
+        blocks = {"block_size": max(2**20, 8000 * len(types)), "use_threads": file.size() > _ONE_THREAD_BYTES}
+        stated = {name: kind for name, kind in types.items() if kind}
+        table = arrow.read_csv(
+            file,
+            arrow.ReadOptions(column_names=list(types), skip_rows=1, **blocks),
+            arrow.ParseOptions(delimiter=separator),
+            arrow.ConvertOptions(column_types=stated, null_values=USUAL_MISSING),
+        )
+    columns = dict(zip(types, table.columns, strict=True))
+    for name, cells in columns.items():
+        if cells.type == _TEXT:
+            if any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks):  # a stray quote
+                return None
+            columns[name] = cells if pc.min(pc.binary_length(cells)).as_py() else blank_out(cells, [""])
+        elif name not in stated and cells.type not in _NUMBERS:
+            return None
+        elif cells.type == pa.null():
+            columns[name] = cells.cast(pa.float64())
+    return columns

@@ -14,10 +14,11 @@ import pyarrow as pa
 
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, suggestion
-from longcast.tables.axis import settle_times
+from longcast.tables.across import as_long
+from longcast.tables.axis import dated, settle_times
 from longcast.tables.cells import as_cells
 from longcast.tables.columns import decimal_mark, typed_frame
-from longcast.tables.delimited import check_overflow, read_delimited
+from longcast.tables.delimited import CODE_PAGES, guess_note, read_delimited, text_notes
 from longcast.tables.layout import find_table
 from longcast.tables.limits import check_shape
 from longcast.tables.pandas_frames import without_missing_codes
@@ -28,6 +29,7 @@ from longcast.tables.source import DAMAGE, load
 from longcast.tables.workbook import WORKBOOKS, read_sheet
 
 log = logging.getLogger("longcast")
+DOUBT = "longcast doubt"  # in a frame's attrs: why the names of its columns may be wrong
 
 
 def read(source: PathLike, **reading: Any) -> pd.DataFrame:
@@ -45,6 +47,8 @@ def read(source: PathLike, **reading: Any) -> pd.DataFrame:
     left_out: list[str] = []
     with naming(label):
         frame = _read_source(None if source == "-" else _local_path(label), settings, notes, left_out)
+        frame = as_long(frame, settings, notes, left_out)
+        kept = frame.attrs
         frame = settle_times(without_missing_codes(frame, settings), settings, notes, left_out)
     lines = [
         f"Read {label}: {_summary(frame)} ({', '.join(notes)}).",
@@ -53,7 +57,9 @@ def read(source: PathLike, **reading: Any) -> pd.DataFrame:
     for line in lines:
         log.info("%s", line)
     # For reports, which are sent on: the file's name, and not the folders above it.
-    frame.attrs["longcast"] = " ".join(lines).replace(label, Path(label).name, 1)
+    frame.attrs = kept | {"longcast": " ".join(lines).replace(label, Path(label).name, 1)}
+    if guessed := {*notes} & {*CODE_PAGES} - {settings.encoding}:
+        frame.attrs[DOUBT] = guess_note(*guessed)
     return frame
 
 
@@ -71,8 +77,8 @@ def naming(label: str) -> Iterator[None]:
 
 def _summary(frame: pd.DataFrame) -> str:
     """The span is there so that a wrong century or order of day and month is seen at once."""
-    dated = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
-    span = f", from {frame[dated[0]].min()!s:.10} to {frame[dated[0]].max()!s:.10}" if dated else ""
+    times = [frame[name].array for name in dated(frame)[:1]]
+    span = "".join(f", from {each.min()!s:.10} to {each.max()!s:.10}" for each in times)
     return f"{len(frame):,} rows, {frame.shape[1]:,} columns{span}"
 
 
@@ -97,7 +103,7 @@ def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out
     if isinstance(data, Path) or data.startswith(PARQUET):
         notes.append("Parquet")
         return read_parquet(data, reading)
-    if re.match(rb"\s*\[\s*\{", data):
+    if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", data):
         notes.append("JSON")
         return typed_frame(_records(data), reading, ".")
     if re.match(rb"(?i)(\xef\xbb\xbf)?\s*(<(\?xml|!doctype|html|table)|%PDF|\{\s*\")", data):
@@ -109,10 +115,9 @@ def _read_source(path: Path | None, reading: Reading, notes: list[str], left_out
         notes.append(which)
     else:
         text = read_delimited(data, reading.encoding)
-        layout = find_table(text.grid)
-        check_overflow(text, layout.header_row)
+        layout = find_table(text.grid, text.fields)
         mark = decimal_mark(layout.columns, reading, text.separator)
-        notes += text.notes(mark)
+        notes += text_notes(text.encoding, text.separator, mark)
     del data  # as large as the cells, and no longer needed
     left_out += layout.left_out
     return typed_frame(layout.columns, reading, mark, is_csv=not is_workbook)

@@ -13,7 +13,7 @@ from longcast.tables.numbers import NUMBER
 HEAD_ROWS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Survey:
     """What some rows of a grid hold. Each mask is [row, column], over the first and last columns of a wide grid."""
 
@@ -22,6 +22,7 @@ class Survey:
     filled: Mask
     number: Mask
     time: Mask
+    across: bool = False  # whether some row holds times as headings
 
     @classmethod
     def of(cls, grid: pa.Table, rows: np.ndarray | None = None) -> Self:
@@ -30,10 +31,14 @@ class Survey:
         cells = pa.chunked_array([chunk for column in part.columns for chunk in column.chunks], pa.string())
         cells = cells.combine_chunks()
         masks = (~is_blank(cells), matches(plain(cells), NUMBER), looks_like_time(cells))
-        return cls(cells, places, *(mask.reshape(len(places), len(part)).T for mask in masks))
+        filled, number, time = (mask.reshape(len(places), len(part)).T for mask in masks)
+        return cls(cells, places, filled, number, time)
 
     def where(self, pattern: str) -> Mask:
         return matches(plain(self.cells), pattern).reshape(self.filled.T.shape).T
+
+    def key_like(self, pattern: str) -> Mask:
+        return self.where(pattern)[:, self.key]
 
     @property
     def dated(self) -> bool:
@@ -42,7 +47,7 @@ class Survey:
 
     @property
     def is_series(self) -> bool:
-        return self.dated and self.time.sum(0).max() >= 3 and self.number.sum() >= 3
+        return (self.across or (self.dated and self.time.sum(0).max() >= 3)) and self.number.sum() >= 3
 
     @property
     def key(self) -> int:

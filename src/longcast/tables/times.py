@@ -7,7 +7,7 @@ import pyarrow as pa
 from longcast.errors import LongcastError
 from longcast.tables.cells import as_cells, cast, cell_error, plain
 from longcast.tables.conventions import is_named, names_a_date, names_a_time, names_an_id
-from longcast.tables.dates import calendar_days, looks_like_time, read_times
+from longcast.tables.dates import calendar_days, looks_like_time, read_times, week_starts
 from longcast.tables.reading import Reading
 from longcast.tables.zones import in_zone, skipped_hour
 
@@ -80,9 +80,9 @@ def _calendar_digits(values: np.ndarray, name: object) -> np.ndarray | None:
     )
     if year.min() < 1800 or year.max() > 2200 or hour.max() > 24 or max(minute.max(), second.max()) > 59:
         return None
-    if length == 6 and is_named(name, ".*(?:week|woche|周).*"):
-        weeks = pd.to_datetime(pd.Series(values).astype(str) + " 1", format="%G%V %u", errors="coerce")
-        stamps = weeks.to_numpy()
+    numbered = 13 < month.max() <= 53 and month.min() == 1 and year.min() < year.max()
+    if length == 6 and (numbered or is_named(name, ".*(?:week|woche|周).*")):
+        stamps = week_starts(name, year, month)
     else:
         stamps = calendar_days(year, month, date % 100) + (hour * 3600 + minute * 60 + second).astype("timedelta64[s]")
     return None if np.isnat(stamps).any() else stamps.astype("datetime64[us]")
@@ -135,7 +135,18 @@ def _from_numbers(numbers: pd.Series) -> pd.Series:
         bad = np.isnat(calendar_days(values // 10_000, values // 100 % 100, values % 100))
         if 0 < bad.mean() < 0.2:
             raise cell_error(numbers.name, pa.array(values), bad, "which is not a date like the others. Correct it.")
+    if (bad := thirteenth_months(numbers)).any():
+        problem = "which could be a year's total or a 13th period. Delete such rows, or give each period as a date."
+        raise cell_error(numbers.name, pa.array(values), bad, problem)
     return numbers.astype(np.int64)
+
+
+def thirteenth_months(numbers: pd.Series) -> np.ndarray:
+    """Which numbers end in 13, if they are otherwise years and months such as 202106."""
+    values = numbers.to_numpy()
+    if not len(values) or not 180_001 <= values.min() <= values.max() <= 220_013:
+        return np.zeros(len(values), bool)
+    return (values % 100 == 13) & np.isin(values % 100, range(1, 14)).all()
 
 
 def _holds_dates(frame: pd.DataFrame, name: str, dtype: np.dtype) -> bool:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from longcast.errors import LongcastError, listing, suggestion
 from longcast.tables import limits
 from longcast.tables.cells import as_grid
+from longcast.tables.layout import survey
 from longcast.tables.source import ZIP
-from longcast.tables.survey import Survey
 
 WORKBOOKS = (ZIP, b"\xd0\xcf\x11\xe0")
 _FILLED_CELL = re.compile(rb'[<:]c [^>]*?r="([A-Z]+)(\d+)"[^>/]*>')
@@ -34,10 +34,10 @@ def read_sheet(data: bytes, sheet: str | int | None) -> tuple[pa.Table, str]:
         with _damage():
             rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         grid = as_grid(rows)
-        survey = Survey.of(grid)
-        if (size := int(survey.number.sum() + survey.time.sum())) > most or survey.is_series:
+        head = survey(grid)
+        if (size := int(head.number.sum() + head.time.sum())) > most or head.is_series:
             best, most = (grid, name), size
-        if survey.is_series:
+        if head.is_series:
             break
     grid, name = best
     others = [other for other in visible if other != name and sheet is None]

@@ -1,6 +1,7 @@
 """A frame as a file, in the format that its extension names."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
@@ -51,6 +52,8 @@ def write(frame: pd.DataFrame, path: PathLike | None) -> None:
     kind, packing = _format(Path(path))
     with replacing(path) as draft, _opened(draft, packing, Path(path).stem) as file:
         if kind in _SEPARATORS:
+            if not packing and not _is_ascii(frame):  # without the mark, Excel takes UTF-8 for a code page
+                file.write(codecs.BOM_UTF8)
             _write_delimited(frame, file, _SEPARATORS[kind])
         else:
             _WRITERS[kind](frame, file)
@@ -114,6 +117,11 @@ def _write_delimited(frame: pd.DataFrame, file: Any, separator: str) -> None:
     safe.to_csv(file, sep=separator, index=False, header=header, mode=mode, lineterminator="\n", **options)
 
 
+def _is_ascii(frame: pd.DataFrame) -> bool:
+    texts = (frame[name].unique() for name, dtype in frame.dtypes.items() if dtype.kind == "O")
+    return all(str(text).isascii() for text in chain(frame.columns, *texts))
+
+
 def _defused(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
@@ -138,8 +146,9 @@ def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
             # A sheet has no zones and no dates before 1900, so such times are written as ISO text.
             values = _plain_values(column) if style is None else column.astype(object).where(column.notna(), None)
             for row, value in enumerate([str(name), *values]):
-                if isinstance(value, str):  # `write` would take =1+1 and {=A1} for formulas
-                    sheet.write_string(row, place, value)
+                # `write` would take =1+1 and {=A1} for formulas, and round a long id to 15 digits.
+                if isinstance(value, str) or (isinstance(value, int) and abs(value) >= 10**15):
+                    sheet.write_string(row, place, str(value))
                 elif value is not None:
                     sheet.write(row, place, value, style)
 

@@ -24,6 +24,20 @@ def in_zone(times: pd.Series, zone: str) -> pd.Series:
         raise LongcastError(f"Column {times.name!r} runs from {times.min()} to {times.max()}. Correct the year.")
     if re.search(r"(?<![a-z])utc(?![a-z]| ?[-+])", str(times.name).lower()):
         return times.dt.tz_localize("UTC").dt.tz_convert(zone)
+    starts = _placed(times, zone)
+    if not (starts.hasnans or (np.diff(starts.dt.tz_convert(None) - times) != np.timedelta64(0)).any()):
+        return starts
+    # A stamp that ends its hour is the last moment of that hour: 02:00 exists on the day that it becomes 03:00.
+    moment = np.timedelta64(1, times.dt.unit)
+    return most_distinct(starts, _placed(times - moment, zone) + moment)
+
+
+def most_distinct(*readings: pd.Series) -> pd.Series:
+    """Across a clock change, a wrong reading loses an hour or merges two. Ties go to the first."""
+    return max(readings, key=lambda times: times.nunique())
+
+
+def _placed(times: pd.Series, zone: str) -> pd.Series:
     daily = (times.dt.normalize() == times).all()  # some countries skip midnight itself, but never the day
     summer = np.ones(len(times), bool)
     first, second = (
