@@ -140,7 +140,7 @@ def test_the_command_that_inspect_prints_runs(cli):
     cli("example", "unemployment", "--out", "jobs; $x.xlsx")
     code, out, _ = cli("inspect", "jobs; $x.xlsx")
     assert code == 0
-    assert cli(*shlex.split(out.splitlines()[-1])[1:], "--model", "naive")[0] == 0
+    assert cli(*shlex.split(out.splitlines()[-1])[1:], "--model", "linear")[0] == 0
     assert len(pd.read_csv("forecast.csv")) == 14 * 12
 
 
