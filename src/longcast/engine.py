@@ -8,18 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longcast.data.closures import closed_times
 from longcast.data.config import ModelConfig
 from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
 from longcast.explain.explanation import Explanation
-from longcast.ingest.future import forecast_panel, steps_wanted, warn_of_empty_inputs
-from longcast.ingest.left_out import NO_VALUES, TOO_SHORT, listed, together
+from longcast.ingest.future import Need, Outlook, outlook_of, read_future
+from longcast.ingest.left_out import NO_VALUES, TOO_SHORT, besides, listed, together, without_history
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
-from longcast.model.forecast import Forecast, Result
+from longcast.model.forecast import Forecast, Result, shown_history
+from longcast.model.gathering import gathered, lightened
+from longcast.model.newcomers import from_likes
 from longcast.model.request import Request
 from longcast.tables import Table
 
@@ -56,25 +59,36 @@ class Engine:
 
         def check(schema: Schema) -> None:
             if ahead:
-                forecast_panel(schema, self.source, ahead.future, 1, request.horizon, request.horizon)
+                self.outlook(schema, read_future(schema, ahead.future), Need(request.horizon))
 
         return fit_model(self.source, model, request, stops, check)
 
+    def outlook(self, schema: Schema, future: Source | None, need: Need) -> Outlook:
+        outlook = outlook_of(schema, self.source, future, need, to_last_row=future is not None)
+        return outlook.checked(schema, has_future=future is not None)
+
     def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
-        steps_ahead = fitted.predictor.steps_ahead(horizon)
-        panel = forecast_panel(fitted.schema, self.source, future, fitted.problem.lookback, horizon, steps_ahead)
-        fitted.schema.warn_of_unseen(panel)
-        warn_of_empty_inputs(fitted.schema, panel, horizon)
-        origins = panel.last_origins.take(panel.ends > 0)
-        forecast = fitted.forecast(panel, origins, horizon)
-        forecast.hide((np.arange(horizon) >= steps_wanted(panel, horizon)[origins.series, None])[..., None])
-        return self._delivered(fitted, forecast)
+        ahead = read_future(fitted.schema, future)
+        old = self.from_history(fitted, ahead, horizon)
+        new = None if old.left_out.empty else from_likes(fitted, old.panel, ahead or self.source, horizon)
+        if new is None:
+            return old
+        whole = gathered([lightened(old, shown_history(horizon)), new])
+        left_out = besides(old.left_out, new.panel.timeline)
+        return replace(whole, omitted=left_out, reporter=lambda _, path: old.report(path))
+
+    def from_history(self, fitted: Fitted, future: Source | None, horizon: int) -> Forecast:
+        """The forecast of the series that have values. The others are left out."""
+        forecast = fitted.predict(self.outlook(fitted.schema, future, fitted.need(horizon)))
+        return self._delivered(fitted, replace(forecast, omitted=without_history(forecast.panel.timeline, future)))
 
     def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:
         """Forecast and score the windows `backs`, which count back from each series' last."""
         panel = fitted.schema.panel(self.source, np.zeros_like(self.extent.ends), self.extent.ends)
         fitted.schema.warn_of_unseen(panel)
         backtest = Backtest.of(fitted, panel, self.extent.origins(plan, backs), plan.horizon)
+        closed = closed_times(panel, backtest.origins, plan.horizon)
+        backtest.hide(closed[..., None] & np.isnan(backtest.truth.actual))
         short = listed(panel.timeline, backtest.targets, ~self.empty & (self.extent.counts(plan) == 0), TOO_SHORT)
         return self._delivered(fitted, replace(backtest, omitted=short))
 

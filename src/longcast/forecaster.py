@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from longcast.data.config import ModelConfig
-from longcast.data.panel import spread_out
 from longcast.data.problem import Centre
 from longcast.disk.files import PathLike
 from longcast.engine import ENGINE, Ahead, Engine
@@ -20,9 +19,10 @@ from longcast.evaluation.folds import Plan, folds
 from longcast.explain.explanation import Explanation
 from longcast.export.graph import onnx_inputs
 from longcast.ingest.aggregate import Aggregate
-from longcast.ingest.future import forecast_panel
+from longcast.ingest.future import Need, outlook_of, read_future
 from longcast.ingest.left_out import announce
 from longcast.ingest.roles import Roles
+from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.ingest.split import Validation
 from longcast.model import finetuning, storage
@@ -31,6 +31,7 @@ from longcast.model.forecast import Forecast, Result
 from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
 from longcast.output.bounds import LowerBound
+from longcast.output.ceiling import UpperBound
 from longcast.predictors.registry import model_config
 from longcast.tables import Reading, Table
 from longcast.training.settings import Training
@@ -52,7 +53,7 @@ class Forecaster:
         id: the columns that tell series apart in a long table. Ids are not inputs unless also `static`.
         known, observed, static: inputs that are known in advance, only once they have happened, or fixed for a series.
         categorical: inputs whose numbers are codes. Text is always a category.
-        weight: a column that scales each row's share of the loss. It is never an input.
+        weight: a column that scales each row's share of the loss. A row of weight 0 is not read as history.
         quantiles: the levels to forecast. The median is always computed.
         lookback, freq, season: the steps of history to read, the time step, and season lengths in steps.
             None chooses them from the data. With freq="irregular", each reading is a step at its real time.
@@ -61,6 +62,8 @@ class Forecaster:
         log1p: learn on log(1 + target), for a skewed target or effects that multiply.
         centre: "last" forecasts the change from the last reading, the cure for a forecast that trails its input.
         lower_bound: no quantile falls below it. "auto" is 0 for a target that has never been negative.
+        upper_bound: none rises above it: a number, or a known or static column such as capacity. "auto" is 100% for
+            percentages that never passed it, and a ceiling that a series has plainly been sitting on.
         timezone, dayfirst, decimal, missing: how to read times and numbers, as for `read`.
         training: how to train, for the models that do.
     """
@@ -89,6 +92,7 @@ class Forecaster:
         log1p: bool = False,
         centre: Centre = "mean",
         lower_bound: LowerBound = "auto",
+        upper_bound: UpperBound = "auto",
         timezone: str | None = None,
         dayfirst: bool | None = None,
         decimal: Literal[".", ","] | None = None,
@@ -108,6 +112,7 @@ class Forecaster:
             centre=centre,
             log1p=log1p,
             lower_bound=lower_bound,
+            upper_bound=upper_bound,
             training=training or Training(),
         )
         self._request.check_roles(self._model)
@@ -135,11 +140,12 @@ class Forecaster:
 
     def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
-        layout = self.fitted.schema.layout
-        rows = Source(table, layout).rows
-        series, lead = spread_out(np.full(len(rows.lengths), self._plan(horizon).horizon))
-        frame = rows.timeline.frame(series, rows.lengths[series] + lead)
-        return frame.assign(**dict.fromkeys(layout.roles.known, np.nan))
+        schema, need = self.fitted.schema, Need(self._plan(horizon).horizon)
+        times_only = Schema(layout=schema.layout, known=(), observed=(), static=(), cycles=())
+        panel, wanted, *_ = outlook_of(times_only, Source(table, schema.layout), None, need, to_last_row=True)
+        series, lead = np.nonzero(wanted)
+        frame = panel.timeline.frame(series, panel.ends[series] + lead)
+        return frame.assign(**dict.fromkeys(schema.layout.roles.known, np.nan))
 
     def backtest(
         self,
@@ -170,7 +176,8 @@ class Forecaster:
     def explain(self, table: Table, future: Table | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""
         engine = Engine(table, self.fitted.schema.layout)
-        return Explanation(self.fitted, engine.source, _announced(engine.predict(self.fitted, future, self.horizon)))
+        forecast = engine.from_history(self.fitted, read_future(self.fitted.schema, future), self.horizon)
+        return Explanation(self.fitted, engine.source, _announced(forecast))
 
     def tune(
         self,
@@ -220,12 +227,9 @@ class Forecaster:
 
     def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
         """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
-        fitted = self.fitted
-        source = Source(table, fitted.schema.layout)
-        steps_ahead = fitted.predictor.steps_ahead(self.horizon)
-        return onnx_inputs(
-            fitted, forecast_panel(fitted.schema, source, future, self.lookback, self.horizon, steps_ahead)
-        )
+        fitted, schema = self.fitted, self.fitted.schema
+        engine = Engine(table, schema.layout)
+        return onnx_inputs(fitted, engine.outlook(schema, read_future(schema, future), fitted.need(self.horizon)))
 
     def plot_training(self, path: PathLike | None = None) -> "Figure":
         """Draw the training and validation losses by step, and save to `path`."""

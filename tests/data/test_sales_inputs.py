@@ -11,7 +11,7 @@ import longcast as lc
 from longcast.data.calendar import month_edges
 from longcast.data.flags import flag_ages
 from longcast.ingest.frequency import infer_grid
-from longcast.ingest.holidays import holiday_features
+from longcast.ingest.holidays import Holidays, holiday_features
 
 LEARNERS = ["linear", "timer-xl", "tft"]
 
@@ -27,7 +27,7 @@ def marked(times, column):
 
 def test_china_s_spring_festival_and_its_make_up_days():
     days = pd.date_range("2024-02-01", "2024-02-20")
-    flags, nearness = holiday_features("CN", *on_grid(days))
+    flags, nearness = holiday_features(Holidays(country="CN"), *on_grid(days))
     assert marked(days, flags[:, 0]) == [f"02-{day}" for day in range(10, 17)]
     assert marked(days, flags[:, 1]) == ["02-04", "02-18"]
     assert 1 / nearness[[6, 9, 18]] - 1 == pytest.approx(np.array([[3, 37], [0, 0], [45, 3]]), abs=1e-3)
@@ -35,10 +35,23 @@ def test_china_s_spring_festival_and_its_make_up_days():
 
 def test_holidays_follow_the_local_date_and_count_in_longer_steps():
     hours = pd.date_range("2024-07-03", periods=72, freq="h", tz="America/Los_Angeles")
-    assert marked(hours, holiday_features("US", *on_grid(hours))[0][:, 0]) == ["07-04"] * 24
+    assert marked(hours, holiday_features(Holidays(country="US"), *on_grid(hours))[0][:, 0]) == ["07-04"] * 24
     for freq in ("MS", "ME"):
         months = pd.date_range("2023-01-01", periods=12, freq=freq)
-        assert holiday_features("DE", *on_grid(months))[0][:, 0].tolist() == [1, 0, 0, 2, 3, 0, 0, 0, 0, 1, 0, 2]
+        assert holiday_features(Holidays(country="DE"), *on_grid(months))[0][:, 0].tolist() == [
+            1,
+            0,
+            0,
+            2,
+            3,
+            0,
+            0,
+            0,
+            0,
+            1,
+            0,
+            2,
+        ]
 
 
 def test_month_edges_on_business_days():

@@ -16,10 +16,10 @@ from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.cluster import training
-from longcast.cluster.gathering import gathered, lightened
 from longcast.cluster.ray_engine import RayEngine
 from longcast.engine import Engine
 from longcast.evaluation.folds import Plan
+from longcast.model.gathering import gathered, lightened
 
 MODEL = lc.TimerXL(width=16, heads=2, layers=1, dropout=0)
 

@@ -99,7 +99,7 @@ def test_datetimes_keep_zone_and_unit():
 def test_offsets():
     hours = pd.date_range("2024-03-31", periods=5, freq="h", tz="Europe/Zurich")
     assert parse(hours.astype(str)).tolist() == list(hours)
-    assert str(parse(hours.astype(str)).dt.tz) == "UTC"
+    assert str(parse(hours.astype(str)).dt.tz) == "Europe/Berlin"
     assert parse(hours[:2].astype(str)).dt.hour.tolist() == [0, 1]
     days = pd.date_range("2024-03-30", periods=4, tz="Europe/Zurich")
     assert parse(days.astype(str)).tolist() == list(days.tz_localize(None))

@@ -63,6 +63,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "log1p": (bool, "Learn on log(1 + target), for a skewed target."),
         "centre": (str, "mean, or last to forecast the change from the last reading."),
         "lower_bound": (str, "A number, none, or auto: 0 for a target that was never negative."),
+        "upper_bound": (str, "A number, a known or static column, none, or auto: 100%, or a plain ceiling."),
     },
     "Training": {
         "steps": (int, "Run exactly this many training steps."),
@@ -195,8 +196,9 @@ def _settings(given: Flags) -> Flags:
     }
     if str(validation := settings["training"].get("validation")).isdecimal():
         settings["training"]["validation"] = int(validation)
-    if str(settings.get("lower_bound")).lower() == "none" and "lower_bound" in settings:
-        settings["lower_bound"] = None
+    for bound in ("lower_bound", "upper_bound"):
+        if str(settings.get(bound, "")).lower() == "none":
+            settings[bound] = None
     if settings.get("quiet"):
         logging.getLogger("longcast").setLevel(logging.WARNING)
         settings["training"]["progress"] = False

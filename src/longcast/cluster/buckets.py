@@ -92,6 +92,6 @@ def _applied(work: list[Any], layout: Layout, tables: int, rows: pd.DataFrame) -
 
     def apply() -> Any:
         history, *others = map(frame, range(tables))
-        return ray.get(work[0])(history, *others) if len(history) else None
+        return ray.get(work[0])(history, *others) if any(map(len, (history, *others))) else None
 
     return pd.DataFrame({"result": [pickle.dumps(Relayed.of(apply))]})

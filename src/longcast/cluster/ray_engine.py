@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from longcast.cluster.buckets import Buckets, readers
-from longcast.cluster.gathering import gathered, joined_extents, lightened
 from longcast.cluster.resources import Resources
 from longcast.cluster.training import trained
 from longcast.data.config import ModelConfig
@@ -20,13 +19,17 @@ from longcast.data.grid import distinct
 from longcast.engine import Ahead, Engine
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Extent, Plan
+from longcast.ingest.future import read_future
 from longcast.ingest.source import IRREGULAR, Layout
 from longcast.model import storage
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, shown_history
+from longcast.model.gathering import gathered, in_order, joined, lightened
 from longcast.model.request import Request
 from longcast.tables import Table
 from longcast.training.progress import announce
+
+NEEDS_ALL = "A series without history may have its likes in any bucket."
 
 
 class RayEngine(Engine):
@@ -41,7 +44,9 @@ class RayEngine(Engine):
         if not (self.divisible and self.layout.grid):  # a grid is found from the whole table
             return super().extent
         layout = self._admitting(self.layout, self._history)
-        return joined_extents(self._history.each(lambda frame: Engine(frame, layout).extent))
+        timelines, starts, ends = zip(*self._history.each(lambda frame: Engine(frame, layout).extent), strict=True)
+        timeline, numbers = joined(timelines)
+        return Extent(timeline, in_order(starts, numbers), in_order(ends, numbers))
 
     def fit(
         self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, ahead: Ahead | None = None
@@ -64,8 +69,13 @@ class RayEngine(Engine):
             return here()
         buckets = self._history if future is None else self._buckets(future)
 
-        def work(engine: Engine, own: Fitted, ahead: pd.DataFrame | None = None) -> Forecast:
-            return lightened(engine.predict(own, ahead, horizon), shown_history(horizon))
+        def work(engine: Engine, own: Fitted, ahead: pd.DataFrame | None = None) -> Forecast | str:
+            if not len(engine.table):  # type: ignore[arg-type]
+                return NEEDS_ALL
+            forecast = engine.from_history(own, read_future(own.schema, ahead), horizon)
+            if own.schema.static and len(forecast.left_out):
+                return NEEDS_ALL
+            return lightened(forecast, shown_history(horizon))
 
         return self._forecast(fitted, buckets, work, here)
 
@@ -89,6 +99,8 @@ class RayEngine(Engine):
             return work(Engine(history, layout), own, *others)
 
         results = buckets.each(apply, **{"num_gpus": 1} if on_gpus else {})
+        if NEEDS_ALL in results:
+            return here()
         return replace(gathered(results), reporter=lambda _, path: here().report(path))
 
     @cached_property
@@ -103,7 +115,9 @@ class RayEngine(Engine):
         """An open Sunday or a moved date in one series is a step of them all, whichever bucket they are in."""
         if not (layout.grid and layout.grid.admits_odd_times):
             return layout
-        first, *others = (times for (times,) in buckets.each(lambda frame, *_: [distinct(layout.times(frame))]))
+        first, *others = (
+            times for (times,) in buckets.each(lambda frame, *_: len(frame) and [distinct(layout.times(frame))])
+        )
         return layout.replace(grid=layout.grid.admitting(first.append(others)))
 
 

@@ -48,6 +48,8 @@ def step_days(grid: Grid, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return grid.clock_at(ticks - grid.stride) // DAY + 1, day + 1
     if grid.cycle:
         return day, grid.clock_at(ticks + grid.stride) // DAY
+    if grid.ending:
+        return day + 1 - grid.stride // DAY, day + 1
     if grid.clock != "months":
         return day, day + (1 if grid.slots else max(int(grid.duration // DAY), 1))
     months = grid.stride // DAY

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import Field
 
 from longcast.data.cycle import Cycle
@@ -21,6 +22,10 @@ LONGEST_MOVE = 10 * DAY  # by a holiday; a golden week between two weekends
 def local_clock(times: pd.Index) -> np.ndarray:
     """Microseconds since 1970 as a clock on the wall shows them."""
     return times.tz_localize(None).as_unit("us").asi8
+
+
+def zone_name(times: pd.Index) -> str | None:
+    return pa.timestamp("s", times.tz).tz  # Arrow names the zones of zoneinfo, pytz and dateutil alike
 
 
 def distinct(times: pd.Index) -> pd.Index:
@@ -47,6 +52,7 @@ class Grid(Settings):
     day: Annotated[int, Field(ge=1, le=31)] = 1  # 31 is the last day of any month
     irregular: bool = False  # then a step is a reading, and the stride only their typical gap
     business: bool = False  # a month's day moves off the weekend, staying in its month
+    ending: bool = False  # a week is labelled by its last day
     cycle: Cycle | None = None
     moved: tuple[tuple[int, int], ...] = ()  # local clocks: where a holiday moved a step from, and to
 
@@ -86,13 +92,22 @@ class Grid(Settings):
         """The local clock at these times, in the zone that the grid was found in."""
         clock = local_clock(times.tz_convert(self.zone) if times.tz and self.zone else times)
         if self.clock != "elapsed" and times.tz:
-            # Where summer time starts at midnight, that day begins at 01:00. It is still the same day.
-            late = np.flatnonzero(clock % DAY == HOUR)
+            # A step that summer time skips, such as midnight in some countries, begins an hour late on the clock.
+            start, length = (self.slots[0], min(int(self.duration), DAY)) if self.slots else (0, DAY)
+            late = np.flatnonzero((clock - start) % length == HOUR)
             before = (times[late] - pd.Timedelta(seconds=1)).tz_convert(self.zone or times.tz)
-            skipped = late[local_clock(before) // DAY < clock[late] // DAY]
+            skipped = late[local_clock(before) < clock[late] - HOUR]
             clock = clock.copy()
             clock[skipped] -= HOUR
         return clock
+
+    def on_clock_of(self, times: pd.Index) -> Self:
+        """A grid that was found at one fixed offset follows the times into summer time, and out of it."""
+        if not (self.zone and self.zone[0] in "+-" and getattr(times, "tz", None) and len(times)):
+            return self
+        zone, ends = zone_name(times), times[[0, -1]]
+        near = (np.abs(local_clock(ends) - local_clock(ends.tz_convert(self.zone))) <= HOUR).all()
+        return self.replace(zone=zone) if near and zone not in (self.zone, "UTC") else self
 
     def clock_at(self, ticks: np.ndarray) -> np.ndarray:
         """The local clock at these ticks, before any holiday has moved them."""

@@ -29,7 +29,14 @@ class Panel:
     calendar: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # [row or date, cycle or marker]
     to_calendar: np.ndarray | None = None  # [series] where series share their dates: from a row's number to its date's
     weights: np.ndarray | None = None  # [row]
+    absent: np.ndarray | None = None  # [row, 1] the steps that had no row in the table, where those may be closed times
     _moments: dict[bytes, Moments] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def bare(cls, timeline: Timeline, ends: np.ndarray, targets: np.ndarray) -> Self:
+        """With no inputs, which is enough for a forecast's table and picture."""
+        nothing, static = (np.empty((len(rows), 0), np.float32) for rows in (targets, ends))
+        return cls(timeline, np.append(0, np.cumsum(ends)), ends, targets, nothing, nothing, static)
 
     def by_row(self, by_date: np.ndarray) -> np.ndarray:
         """`[row, column]`, from an array that is laid out as the calendar is."""
@@ -87,6 +94,7 @@ class Panel:
             static=self.static[origins.series],
             to_calendar=None,
             weights=None,
+            absent=None,
             **arrays,
         )
 
@@ -96,6 +104,19 @@ class Panel:
         rows = self.offsets[origins.series, None] + steps
         values = (self.targets if column is None else column).take(rows, axis=0, mode="clip")
         return np.where((steps < self.ends[origins.series, None])[..., None], values, np.nan)
+
+    def before(self, origins: "Origins", width: int, column: np.ndarray | None = None) -> np.ndarray:
+        """`[origin, width, target]`: likewise the steps up to each origin, and NaN before a series' start."""
+        steps = origins.step[:, None] + np.arange(1 - width, 1)
+        rows = self.offsets[origins.series, None] + steps
+        values = (self.targets if column is None else column).take(rows, axis=0, mode="clip")
+        return np.where((steps >= 0)[..., None], values, np.nan)
+
+    def ahead(self, origins: "Origins", horizon: int, column: int) -> np.ndarray:
+        """`[origin, step ahead]`: one known input, and NaN past a series' last row."""
+        rows = (self.offsets[origins.series] + origins.step)[:, None] + np.arange(1, horizon + 1)
+        inside = rows < self.offsets[origins.series + 1, None]
+        return np.where(inside, self.known[rows * inside, column], np.float32("nan"))
 
     def latest(self, series: int, step: int, target: int) -> float:
         """The last reading up to this step, which stands in for a window that has none."""

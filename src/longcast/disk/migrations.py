@@ -24,7 +24,14 @@ def _model_to_2(manifest: Manifest, arrays: Arrays) -> Contents:
     model, _ = _split_members(manifest["model"])
     resolved, state = _split_members(manifest["resolved"])
     renamed = {"output/factors" if name == "weights/calibration" else name: array for name, array in arrays.items()}
-    return manifest | {"model": model, "resolved": resolved, "state": state, "homes": {}}, renamed
+    changed = {"model": model, "resolved": resolved, "state": state, "homes": {}}
+    return manifest | changed | {"schema": _schema_to_2(manifest["schema"])}, renamed
+
+
+def _schema_to_2(schema: Manifest) -> Manifest:
+    """It holds no holidays, so it goes on asking the installed package for the nation's own."""
+    country = schema["layout"].get("country")
+    return schema | {"calendar": country and {"country": country}}
 
 
 def _split_members(config: Manifest) -> tuple[Manifest, Manifest]:
@@ -50,6 +57,7 @@ def _stream_to_2(manifest: Manifest, arrays: Arrays) -> Contents:
     adapted, adapted_arrays = _model_to_2(model, under("adapted/", arrays))
     first = {name: array for name, array in arrays.items() if not name.startswith("adapted/")}
     manifest, arrays = _model_to_2(manifest, first)
+    manifest["stream"] = manifest["stream"] | {"schema": _schema_to_2(manifest["stream"]["schema"])}
     return manifest | {"adapted": adapted if adapted_arrays else None}, arrays | prefixed("adapted/", adapted_arrays)
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longcast.data.panel import Panel
 from longcast.data.windows import Span, Window, WindowCutter
 from longcast.errors import LongcastError
+from longcast.ingest.future import Outlook
 from longcast.model.fitted import Fitted
+from longcast.output.bounds import Bounds
 from longcast.predictors.protocols import Exportable
 
 MOST_PASSES = 8  # each is a copy of the graph
@@ -31,14 +32,22 @@ def exportable(fitted: Fitted) -> Exportable:
     return predictor
 
 
-def onnx_inputs(fitted: Fitted, panel: Panel) -> dict[str, np.ndarray]:
+def onnx_inputs(fitted: Fitted, outlook: Outlook) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
-    spec = exportable(fitted).spec
+    spec, panel, origins, problem = exportable(fitted).spec, outlook.panel, outlook.origins, fitted.problem
     cutter = WindowCutter(panel, fitted.problem.lookback, spec.block)
-    origins = panel.last_origins.take(panel.ends > 0)
     window = cutter.at(origins, fitted.predictor.steps_ahead(fitted.problem.horizon), spec.jump)
     fields = {name: getattr(window, name).contiguous().numpy() for name in INPUTS}
+    if _takes_bounds(fitted):
+        shape = len(origins.series), problem.horizon, problem.targets
+        bounds = fitted.output.bounds(panel, origins, problem.lookback, problem.horizon)
+        fields |= {name: bound.expand(shape).contiguous().numpy() for name, bound in bounds._asdict().items()}
     return {name: array for name, array in fields.items() if array.size}
+
+
+def _takes_bounds(fitted: Fitted) -> bool:
+    """Bounds that follow a series' ids or its clock cannot be worked out from a window, so they are inputs."""
+    return fitted.output.ceiling.varies or bool(fitted.output.zeros)
 
 
 class Graph(nn.Module):
@@ -59,11 +68,13 @@ class Graph(nn.Module):
             "static": (len(problem.static),),
             "calendar": (length + ahead, len(problem.cycles) + problem.markers),
         }
+        if _takes_bounds(fitted):
+            self.shapes |= dict.fromkeys(Bounds._fields, (problem.horizon, problem.targets))
         self.names = [name for name, shape in self.shapes.items() if all(shape)]
 
     def example(self) -> tuple[Tensor, ...]:
-        past, *others = (torch.zeros(self.shapes[name]) for name in self.names)
-        return past.double(), *others
+        exact = "past", *Bounds._fields
+        return tuple(torch.zeros(self.shapes[n], dtype=torch.float64 if n in exact else None) for n in self.names)
 
     def forward(self, *given: Tensor) -> Tensor:
         """`[H, N, Q]`."""
@@ -73,4 +84,8 @@ class Graph(nn.Module):
         target = torch.arange(self.problem.targets)[None]
         span = Span(self.problem.lookback, 1, torch.zeros(1).long())
         window = Window(past.log1p() if self.output.log1p else past, target, known, observed, static, calendar, span)
-        return self.output(self.predict(window), self.output.floor((past < 0).any(-1)))[0]
+        if "lower" in fields:
+            bounds = Bounds(fields["lower"], fields["upper"])
+        else:
+            bounds = Bounds(self.output.floor((past < 0).any(-1)), past.new_tensor([self.output.ceiling.constant]))
+        return self.output(self.predict(window), bounds)[0]

@@ -9,9 +9,11 @@ from longcast.data.panel import COMMONEST
 from longcast.data.timeline import label
 from longcast.disk import scratch
 from longcast.errors import LongcastError
-from longcast.ingest.roles import is_number
+from longcast.ingest.roles import is_category
 from longcast.ingest.source import Source
 from longcast.settings import Settings
+
+FAR = 3  # times the width of what training saw
 
 
 class Number(Settings):
@@ -19,6 +21,7 @@ class Number(Settings):
     mean: float
     deviation: float
     off: float | None = None  # the lower value of a column that has only two
+    span: tuple[float, float] | None = None  # the lowest and the highest in training
 
     @property
     def slots(self) -> int:
@@ -41,6 +44,12 @@ class Number(Settings):
         """Standard scores. A column that never varied taught nothing, so it stays at zero."""
         scores = (source.numbers(self.name)[rows] - self.mean) * (0 if self.constant else 1 / self.deviation)
         return scores.clip(-1e6, 1e6).astype(np.float32)
+
+    def far_outside(self, scores: np.ndarray) -> float | None:
+        """The value behind one of these scores, if it lies far outside the span."""
+        low, high = self.span or (-np.inf, np.inf)
+        ends = (float(end.reduce(scores, initial=0)) * self.deviation + self.mean for end in (np.fmax, np.fmin))
+        return next((value for value in ends if max(value - high, low - value) > FAR * (high - low)), None)
 
 
 class Category(Settings):
@@ -73,11 +82,11 @@ class Category(Settings):
 Encoder = Number | Category
 
 
-def learn_encoder(source: Source, name: str, train_ends: np.ndarray) -> Encoder:
+def learn_encoder(source: Source, name: str, train_ends: np.ndarray, *, is_bound: bool = False) -> Encoder:
     column, roles, parts = source.column(name), source.layout.roles, source.between(0 * train_ends, train_ends)
     if column.dtype.kind in "mM":
         raise LongcastError(f"Input {name!r} holds times. Turn them into a number, such as days since, or drop it.")
-    if name in roles.categorical + roles.id or not is_number(column):
+    if not is_bound and (name in roles.categorical + roles.id or is_category(column, source.layout.reading)):
         counts: Counter[object] = Counter()
         for part, rows in parts:
             counts.update(part.column(name).take(rows).value_counts().loc[lambda own: own > 0].to_dict())
@@ -89,8 +98,11 @@ def learn_encoder(source: Source, name: str, train_ends: np.ndarray) -> Encoder:
         own = own[~np.isnan(own)]
         values[count : (count := count + len(own))] = own
     (values := values[:count]).sort()  # so that the order of rows cannot change the rounding
+    if is_bound and (not count or values[0] == values[-1]):  # it must still show a later change
+        return Number(name=name, mean=values[:1].sum(), deviation=abs(values[:1].sum()) or 1)
     if not count or values[0] == values[-1]:
         return Number(name=name, mean=0, deviation=0)
     off = values[0] if values[np.searchsorted(values, values[0], side="right")] == values[-1] else None
+    span = values[0], values[-1]
     values -= (mean := values.mean())
-    return Number(name=name, mean=mean, deviation=np.sqrt(np.square(values, out=values).mean()), off=off)
+    return Number(name=name, mean=mean, deviation=np.sqrt(np.square(values, out=values).mean()), off=off, span=span)

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.tseries import offsets
 
-from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid, distinct
+from longcast.data.grid import DAY, MINUTE, MONDAY, RARE, WEEK, Grid, distinct, zone_name
 from longcast.disk import scratch
 from longcast.errors import LongcastError
 from longcast.ingest.cycles import likely_cycles
@@ -41,7 +40,7 @@ def infer_grid(times: pd.Index, series: np.ndarray) -> Grid:
 def _grid_of(times: pd.Index, series: np.ndarray) -> Grid:
     if not isinstance(times, pd.DatetimeIndex):
         return Grid(clock="steps", stride=_stride(_gaps(times.to_numpy(), series)))
-    days = Grid(clock="days", zone=_zone(times))
+    days = Grid(clock="days", zone=zone_name(times))
     clock = days.local(times)
     gaps = _gaps(clock, series)
     if len(gaps) and np.median(gaps) >= 26 * DAY:
@@ -72,7 +71,7 @@ def _likeliest(grids: list[Grid], times: pd.Index) -> Grid:
 
 
 def _cycle_grids(times: pd.Index) -> Iterator[Grid]:
-    grid = Grid(clock="cycle", zone=_zone(times), stride=DAY)
+    grid = Grid(clock="cycle", zone=zone_name(times), stride=DAY)
     dates = np.unique(grid.local(times) // DAY)
     if FEWEST_DATES <= len(dates) == len(times) <= MOST_DATES and np.median(np.diff(dates)) > 1:
         yield from (grid.replace(cycle=cycle) for cycle in likely_cycles(dates))
@@ -89,7 +88,7 @@ def _fit(grid: Grid, times: pd.Index) -> float:
 
 def irregular_grid(times: pd.Index, series: np.ndarray) -> Grid:
     dated = isinstance(times, pd.DatetimeIndex)
-    grid = Grid(clock="elapsed" if dated else "steps", zone=_zone(times) if dated else None, irregular=True)
+    grid = Grid(clock="elapsed" if dated else "steps", zone=zone_name(times) if dated else None, irregular=True)
     gaps = _gaps(grid.ticks(times)[0], series)
     return grid.replace(stride=int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else _stride(gaps))
 
@@ -100,7 +99,7 @@ def stated_grid(freq: str | int, times: pd.Index) -> Grid:
         if not str(freq).isdecimal() or int(freq) < 1:
             raise LongcastError(f"Column {times.name!r} holds integers, so freq must be a whole number, not {freq!r}.")
         return Grid(clock="steps", stride=int(freq))
-    offset, zone = parse_freq(freq), _zone(times)
+    offset, zone = parse_freq(freq), zone_name(times)
     if months := months_in(offset):
         return _best_months(times, zone)[0].replace(stride=months * DAY)
     if isinstance(offset, offsets.BusinessDay):
@@ -131,10 +130,6 @@ def months_in(offset: pd.DateOffset) -> int:
     """The months in a monthly, quarterly or yearly step; 0 for any other."""
     match = re.match(r"B?([MQY])[SE]", offset.rule_code)
     return _MONTHS_IN[match[1]] * offset.n if match else 0
-
-
-def _zone(times: pd.Index) -> str | None:
-    return pa.timestamp("s", times.tz).tz  # Arrow names the zones of zoneinfo, pytz and dateutil alike
 
 
 def _gaps(ticks: np.ndarray, series: np.ndarray) -> np.ndarray:
@@ -184,7 +179,9 @@ def _without_closed_slots(grid: Grid, times: pd.Index, clock: np.ndarray) -> Gri
     slots = Grid(clock="slots", zone=grid.zone, slots=(np.flatnonzero(is_open) * step + clock[0] % step).tolist())
     # Opening hours follow the local clock, which cannot tell apart the two halves of a repeated hour.
     fits = len(filled) == times.nunique() and not np.any(slots.admitting(times).ticks(times)[1])
-    return slots if fits else grid
+    lately = times[clock > clock.max() - 4 * WEEK].unique()
+    reopened = np.unique((slots.local(lately[slots.ticks(lately)[1]]) - MONDAY) // WEEK).size >= 3
+    return slots if fits and not reopened else grid
 
 
 def _open(filled: np.ndarray, period: int, cycles: int, skipped: float = 0) -> np.ndarray:

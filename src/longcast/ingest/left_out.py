@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from longcast.data.timeline import Timeline, series_name
+from longcast.data.timeline import Timeline, labels, series_name
 from longcast.errors import LongcastError, LongcastWarning
+from longcast.ingest.source import Source
 
 NO_VALUES = "it has no values"
+NO_HISTORY = "it has no history, and no static inputs like those of series that do"
 TOO_SHORT = "it has no more steps than the horizon"
 
 
@@ -18,6 +20,19 @@ def listed(timeline: Timeline, targets: Sequence[str], which: np.ndarray, reason
     series, target = np.nonzero(which.T)
     rest = pd.DataFrame({"target": pd.Index(targets).take(target), "reason": reason})
     return pd.concat([timeline.take(series).keys, rest], axis=1)
+
+
+def without_history(timeline: Timeline, future: Source | None) -> pd.DataFrame | None:
+    """The series that only the future table has."""
+    if future is None:
+        return None
+    theirs, targets = future.rows.timeline, future.layout.roles.target
+    return listed(theirs, targets, np.tile(~theirs.labels().isin(timeline.labels()), (len(targets), 1)), NO_HISTORY)
+
+
+def besides(left_out: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
+    """Those that are not in this timeline."""
+    return left_out[~labels(left_out.iloc[:, :-2]).isin(timeline.labels())].reset_index(drop=True)
 
 
 def together(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:

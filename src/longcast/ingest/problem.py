@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from longcast.data.calendar import step_days
 from longcast.data.grid import DAY
 from longcast.data.panel import Panel
 from longcast.data.problem import Centre, Problem
@@ -43,7 +42,7 @@ def problem_of(
         flags=[column for column, encoder in enumerate(schema.known) if encoder.is_flag],
         irregular=grid.irregular,
         step_days=0 if grid.clock == "steps" else grid.duration / DAY,
-        holidays=_holidays(schema, panel),
+        holidays=named_holidays(schema.calendar) if schema.calendar else {},
         centre=centre,
         known=[encoder.slots for encoder in schema.known] + [0] * (len(schema.known_names) - len(schema.known)),
         observed=[encoder.slots for encoder in schema.observed],
@@ -55,14 +54,6 @@ def problem_of(
         values=int(count.sum()),
         longest=int(train_ends.max()),
     )
-
-
-def _holidays(schema: Schema, panel: Panel) -> dict[str, list[int]]:
-    if not schema.layout.country:
-        return {}
-    timeline, every = panel.timeline, np.arange(len(panel.ends))
-    first, last = step_days(timeline.grid, np.array([timeline.first.min(), timeline.ticks(every, panel.ends).max()]))[0]
-    return named_holidays(schema.layout.country, first, last)
 
 
 def _steady(panel: Panel, ends: np.ndarray) -> bool:

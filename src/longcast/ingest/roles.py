@@ -9,9 +9,10 @@ from longcast.data.panel import INPUT_ROLES
 from longcast.disk.scratch import BLOCK
 from longcast.errors import LongcastError, listing
 from longcast.settings import Settings
-from longcast.tables import TARGET, find_column, time_columns
+from longcast.tables import TARGET, Reading, find_column, parse_numbers, time_columns
 
 RESULT_COLUMNS = ("cutoff", "target", "forecast", "actual")
+MOST_CODES = 12
 
 
 def _names(value: Any) -> tuple[str, ...]:
@@ -83,6 +84,19 @@ def is_number(column: pd.Series) -> bool:
     text = sample.astype(str).str.strip()
     numbers = pd.to_numeric(text, errors="coerce").notna()
     return bool(numbers.mean() > 0.8 and not text.str.match(r"0\d").any())  # a leading zero marks a code
+
+
+def is_category(column: pd.Series, reading: Reading) -> bool:
+    """Text is; and so are a few whole numbers with words among them, such as 0, "a" and "b"."""
+    if not is_number(column):
+        return True
+    if column.dtype.kind != "O" or len(values := pd.Series(column.dropna().unique())) > MOST_CODES:
+        return False
+    try:
+        parse_numbers(values, reading)
+    except LongcastError:
+        return bool((pd.to_numeric(values, errors="coerce").dropna() % 1 == 0).all())
+    return False
 
 
 def _only(candidates: list[str], role: str, frame: pd.DataFrame) -> str:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from longcast.data.calendar import MONTH_EDGES, Cycle, has_month_edges, learnable_cycles, month_edges, phases
+from longcast.data.calendar import MONTH_EDGES, Cycle, has_month_edges, learnable_cycles, month_edges, phases, step_days
 from longcast.data.panel import INPUT_ROLES, UNKNOWN, Panel, in_blocks
 from longcast.disk import scratch
 from longcast.errors import LongcastError, LongcastWarning, listing
@@ -23,23 +23,28 @@ class Schema(Settings):
     static: tuple[Encoder, ...]
     cycles: tuple[Cycle, ...]
     month_edges: bool = False
+    calendar: holidays.Holidays | None = None
+    has_gaps: bool = False  # in training, so that a stream should hold enough rows to tell closed times
 
     @property
     def known_names(self) -> tuple[str, ...]:
         """The columns of `Panel.known`: the user's, then those that the calendar supplies."""
-        return (*(encoder.name for encoder in self.known), *(holidays.FLAGS if self.layout.country else ()))
+        return (*(encoder.name for encoder in self.known), *(holidays.FLAGS if self.calendar else ()))
 
     @property
     def markers(self) -> tuple[str, ...]:
         """The columns of `Panel.calendar` that follow the cycles."""
-        dated = *(MONTH_EDGES if self.month_edges else ()), *(holidays.DISTANCES if self.layout.country else ())
+        dated = *(MONTH_EDGES if self.month_edges else ()), *(holidays.DISTANCES if self.calendar else ())
         return (*dated, "time since the last reading") if self.layout.freq == IRREGULAR else dated
 
     @classmethod
-    def learn(cls, source: Source, train_ends: np.ndarray) -> Self:
-        """Learn from each series' first `train_ends` steps and nothing later."""
+    def learn(cls, source: Source, train_ends: np.ndarray, bound: str | None = None) -> Self:
+        """Learn from each series' first `train_ends` steps and nothing later. The input `bound` caps the target."""
         rows, roles = source.rows, source.layout.roles
-        encoders = {role: [learn_encoder(source, n, train_ends) for n in getattr(roles, role)] for role in INPUT_ROLES}
+        encoders = {
+            role: [learn_encoder(source, name, train_ends, is_bound=name == bound) for name in getattr(roles, role)]
+            for role in INPUT_ROLES
+        }
         if constant := [encoder.name for group in encoders.values() for encoder in group if encoder.constant]:
             warnings.warn(
                 f"Nothing can be learnt from inputs that never vary in the training data: {listing(constant)}. "
@@ -53,7 +58,17 @@ class Schema(Settings):
         grid, country = rows.timeline.grid, source.layout.country
         if country and grid.clock == "steps":
             raise LongcastError(f"country={country!r} needs dates, but {roles.time!r} holds integers. Leave it out.")
-        return cls(layout=source.layout, cycles=cycles, month_edges=has_month_edges(grid, cycles, country), **encoders)
+        edges, calendar = has_month_edges(grid, cycles, country), None
+        if country:
+            calendar = holidays.Holidays.around(country, *step_days(grid, np.array([first.min(), last.max()]))[0])
+        return cls(
+            layout=source.layout,
+            cycles=cycles,
+            month_edges=edges,
+            calendar=calendar,
+            has_gaps=source.may_close,
+            **encoders,
+        )
 
     def panel(
         self, source: Source, starts: np.ndarray, ends: np.ndarray, ahead: int = 0, weighted: bool = False
@@ -66,26 +81,41 @@ class Schema(Settings):
         )
         weights = scratch.full((offsets[-1],), 0, np.float32) if weighted and roles.weight else None
         heaviest = 1 if weights is None else _heaviest(source, starts, ends + ahead)
+        absent = scratch.full((offsets[-1], 1), True, bool) if source.may_close else None
         zero = offsets[:-1] - starts  # the row that each series' step 0 would have
         for part, used in source.between(starts, ends + ahead):
             rows = zero[part.rows.series[used]] + part.rows.step[used]
             for index, name in enumerate(roles.target):
-                targets[:, index][rows] = part.numbers(name)[used]
+                targets[:, index][rows] = part.readings(name)[used]
             for inputs, encoders in ((known, self.known), (observed, self.observed)):
                 for index, encoder in enumerate(encoders):
                     inputs[:, index][rows] = encoder.encode(part, used)
+            if absent is not None:
+                absent[rows] = False
             if weights is not None:
                 weights[rows] = np.nan_to_num(part.numbers(str(roles.weight))[used] / heaviest)
         timeline, static = source.rows.timeline.starting_at(starts), self.static_inputs(source)
-        return self.dated(Panel(timeline, offsets, ends - starts, targets, known, observed, static, weights=weights))
+        panel = Panel(
+            timeline, offsets, ends - starts, targets, known, observed, static, weights=weights, absent=absent
+        )
+        return self.dated(panel)
 
     def warn_of_unseen(self, panel: Panel) -> None:
-        unseen = [
-            encoder.name
-            for role in INPUT_ROLES
-            for encoder, codes in zip(getattr(self, role), getattr(panel, role).T, strict=False)
-            if isinstance(encoder, Category) and (codes == UNKNOWN).any()
-        ]
+        if self.calendar:
+            last = panel.timeline.ticks(np.arange(len(panel.ends)), np.diff(panel.offsets) - 1)
+            self.calendar.warn_if_lacking(panel.timeline.grid, np.append(panel.timeline.first, last))
+        unseen = []
+        for role in INPUT_ROLES:
+            for encoder, codes in zip(getattr(self, role), getattr(panel, role).T, strict=False):
+                if isinstance(encoder, Category):
+                    unseen += [encoder.name] if (codes == UNKNOWN).any() else []
+                elif encoder.span and (value := encoder.far_outside(codes)) is not None:
+                    warnings.warn(
+                        f"Input {encoder.name!r} reaches {value:.6g}, far outside the {encoder.span[0]:.6g} to "
+                        f"{encoder.span[1]:.6g} that training saw, so its effect is a guess. Check it and its unit.",
+                        LongcastWarning,
+                        stacklevel=3,
+                    )
         if unseen:
             warnings.warn(
                 f"Values in {listing(unseen)} were not seen in training, so they count as an unknown category. "
@@ -109,14 +139,14 @@ class Schema(Settings):
         for rows, series, step in in_blocks(lengths):
             ticks = timeline.ticks(series, step)
             columns = [phases(grid, ticks, self.cycles), *([month_edges(grid, ticks)] if self.month_edges else [])]
-            if self.layout.country:
-                flags[rows], distances = holidays.holiday_features(self.layout.country, grid, ticks)
+            if self.calendar:
+                flags[rows], distances = holidays.holiday_features(self.calendar, grid, ticks)
                 columns.append(distances)
             if grid.irregular:
                 gap = (ticks - timeline.ticks(series, step - 1)) / grid.stride
                 columns.append(gap / (gap + 1))
             calendar[rows] = np.column_stack(columns)
-        if self.layout.country:
+        if self.calendar:
             panel.known[:, len(self.known) :] = panel.by_row(flags)
         return replace(panel, calendar=calendar)
 

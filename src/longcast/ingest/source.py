@@ -2,25 +2,29 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from longcast.data.grid import Grid
+from longcast.data.grid import WEEK, Grid
 from longcast.disk import scratch
 from longcast.errors import LongcastError, LongcastWarning
-from longcast.ingest.aggregate import Aggregate, aggregated
+from longcast.ingest.aggregate import Aggregate, aggregated, aggregated_grid
 from longcast.ingest.frequency import infer_grid, irregular_grid, stated_grid
 from longcast.ingest.holidays import check_country
 from longcast.ingest.irregular import place_irregular
+from longcast.ingest.lone import refuse_lone_time
 from longcast.ingest.roles import Roles
 from longcast.ingest.rows import RepeatedRowsError, number_series, place
+from longcast.ingest.weeks import labelled_by_ends
 from longcast.settings import Settings
-from longcast.tables import Reading, Table, as_frame, find_column, parse_numbers, parse_times
+from longcast.tables import Reading, Table, as_frame, find_column, folded, parse_numbers, parse_times
+from longcast.tables.numbers import hundred_percent
 
 log = logging.getLogger("longcast")
 IRREGULAR = "irregular"
@@ -36,17 +40,33 @@ class Layout(Settings):
     aggregate: Aggregate | None = None
     country: Annotated[str, AfterValidator(check_country)] | None = None
     grid: Grid | None = None
+    percent: dict[str, float] = Field(default={})  # the value of 100%, for each target written as a percentage
 
     def frame(self, table: Table) -> tuple[Self, pd.DataFrame]:
         frame = as_frame(table, self.reading)
-        layout = self if self.grid else self.replace(roles=self.roles.matched(frame))
+        layout = self
+        if not self.grid:
+            roles = self.roles.matched(frame)
+            percent = {name: whole for name in roles.target if (whole := hundred_percent(frame, name))}
+            layout = self.replace(roles=roles, percent={} if self.aggregate == "sum" else percent)
         if self.aggregate:
             frame = aggregated(frame, layout.roles, layout.times(frame), self.freq, self.aggregate, self.reading)
         return layout, frame
 
     def times(self, frame: pd.DataFrame) -> pd.Index:
         name = find_column(frame, str(self.roles.time))
-        return pd.Index(parse_times(frame[name], self.reading), name=self.roles.time)
+        times = pd.Index(parse_times(frame[name], self.reading), name=self.roles.time)
+        refuse_lone_time(times)
+        return times
+
+    def grid_for(self, times: pd.Index, series: np.ndarray) -> Grid:
+        if self.grid:
+            return self.grid.on_clock_of(times)
+        if self.freq is None:
+            return infer_grid(times, series)
+        if self.freq == IRREGULAR:
+            return irregular_grid(times, series)
+        return (aggregated_grid if self.aggregate else stated_grid)(str(self.freq), times)
 
 
 class Source:
@@ -78,14 +98,20 @@ class Source:
     def _place(self, layout: Layout) -> None:
         series, keys = number_series(self.frame, layout.roles.id)
         times = layout.times(self.frame)
-        stated = layout.freq is not None
+        grid, stated = layout.grid_for(times, series), layout.freq is not None
         if layout.freq == IRREGULAR:
-            grid = layout.grid or irregular_grid(times, series)
             self.rows = place_irregular(times, series, keys, grid)
         else:
-            grid = layout.grid or (stated_grid(str(layout.freq), times) if stated else infer_grid(times, series))
             self.rows = place(times, series, keys, grid := grid.admitting(times), stated=stated)
         self.layout = layout if layout.grid is grid else layout.replace(grid=grid)
+        if not (layout.grid or layout.aggregate) and grid.clock == "days" and grid.stride % WEEK == 0:
+            self._label_weeks()
+
+    def _label_weeks(self) -> None:
+        layout, timeline = self.layout, self.rows.timeline
+        ending = labelled_by_ends(self.rows, layout.country, lambda: self.numbers(layout.roles.target[0]))
+        self.layout = layout.replace(grid=timeline.grid.replace(ending=ending))
+        self.rows = replace(self.rows, timeline=replace(timeline, grid=timeline.grid.replace(ending=ending)))
 
     def parts(self) -> Iterator[Self]:
         """Its rows a block at a time, so that nothing as long as the table is made in memory."""
@@ -96,6 +122,14 @@ class Source:
             part = copy(self)
             part.rows, part._numbers, part._within = self.rows.take(block), {}, (self, block)
             yield part
+
+    @property
+    def may_close(self) -> bool:
+        """Whether absent rows may be a series' closed times. A stated step says that they are only gaps."""
+        return self.layout.freq is None and self.rows.gaps > 0
+
+    def has(self, name: str) -> bool:
+        return folded(name) in map(folded, self.frame.columns)
 
     def column(self, name: str) -> pd.Series:
         column = self.frame[find_column(self.frame, name)]
@@ -116,7 +150,25 @@ class Source:
             self._numbers[name] = values
         return self._numbers[name]
 
-    def target_spans(self, stops: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def readings(self, target: str) -> np.ndarray:
+        """Its numbers, less those of weight 0: sales during a stock-out say nothing of demand."""
+        weight = self.layout.roles.weight
+        if weight is None or not self.has(weight):
+            return self.numbers(target)
+        return np.where(self.numbers(weight) == 0, np.nan, self.numbers(target))
+
+    def cutoffs(self, *, to_last_row: bool = False) -> np.ndarray:
+        """`[series]`: the step after the last target of any weight, or the last row; 0 if it has no readings."""
+        ends = self.target_spans()[1].max(axis=0)
+        if to_last_row and not self.layout.aggregate:  # where the last row may be an unfinished step
+            return np.where(ends > 0, self.rows.lengths, 0)
+        if self.layout.roles.weight is None:
+            return ends
+        return np.where(ends > 0, self.target_spans(read=Source.numbers)[1].max(axis=0), 0)
+
+    def target_spans(
+        self, stops: np.ndarray | None = None, read: Callable[["Source", str], np.ndarray] = readings
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`[target, series]` twice: the first step with a value, and the step after the last (0 if there is none).
 
         With `stops`, each series is read only up to that step.
@@ -124,11 +176,11 @@ class Source:
         lengths, targets = self.rows.lengths, self.layout.roles.target
         starts, ends = np.zeros((len(targets), len(lengths)), np.int64), np.tile(lengths, (len(targets), 1))
         for index, name in enumerate(targets):
-            if stops is None and not any(np.isnan(part.numbers(name)).any() for part in self.parts()):
+            if stops is None and not any(np.isnan(read(part, name)).any() for part in self.parts()):
                 continue
             starts[index], ends[index] = lengths, 0
             for part in self.parts():
-                present = ~np.isnan(part.numbers(name))
+                present = ~np.isnan(read(part, name))
                 if stops is not None:
                     present &= part.rows.step < stops[part.rows.series]
                 series, step = part.rows.series[present], part.rows.step[present]

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from longcast.data.closures import reach
 from longcast.data.config import ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.timeline import Timeline
 from longcast.disk import scratch
 from longcast.errors import LongcastError
+from longcast.ingest.future import Need, Outlook
 from longcast.ingest.schema import Schema
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
@@ -56,21 +58,42 @@ class Fitted:
         """The predictor whose internals explain the forecasts."""
         return explained(self.predictor)
 
+    @property
+    def history(self) -> int:
+        """The steps that a forecast reads: the predictor's, and those that show when a target is always zero."""
+        assert self.schema.layout.grid
+        return max(self.problem.lookback, reach(self.schema.layout.grid, self.output.zeros.looks))
+
+    @property
+    def gives_mean(self) -> bool:
+        """Under log1p it is the mean of the logarithm that was learnt, which says little of the target's."""
+        return self.problem.learns_mean and not self.output.log1p
+
+    def need(self, horizon: int) -> Need:
+        return Need(horizon, self.history, self.predictor.steps_ahead)
+
     def has_read(self, timeline: Timeline, origins: Origins, *, validation: bool = True) -> np.ndarray:
         """`[origin]`: whether the fit read a later target of that series, in training or also in `validation`."""
         known = pd.Index(self.series).get_indexer(timeline.hashes())[origins.series]
         until = self.seen_until if validation else self.trained_until
         return (known >= 0) & (until[known] > timeline.instants(*origins))
 
+    def predict(self, outlook: Outlook) -> Forecast:
+        """From the end of each series that has values, at the steps that it wants."""
+        outlook.warn(self.schema)
+        origins = outlook.origins
+        forecast = self.forecast(outlook.panel, origins, outlook.wanted.shape[1])
+        forecast.fill(outlook.closed[origins.series, :, None], 0)
+        forecast.hide(~outlook.wanted[origins.series, :, None])
+        return forecast
+
     def forecast(self, panel: Panel, origins: Origins, horizon: int) -> Forecast:
         """The one path behind `predict`, `backtest` and `explain`."""
         problem, levels = self.problem, self.output.levels
         seen = transformed(panel, self.output.log1p)
-        floor = self.output.floor.at(panel, origins, problem.lookback)
         shape = horizon, problem.targets, len(levels)
         values = scratch.empty((len(origins.series), *shape))
-        # Under log1p it is the mean of the logarithm that was learnt, which says little of the target's.
-        mean = scratch.empty(values.shape[:-1]) if problem.learns_mean and not self.output.log1p else None
+        mean = scratch.empty(values.shape[:-1]) if self.gives_mean else None
         for block in scratch.blocks(len(values), math.prod(shape) // BLOCKS_AT_ONCE):
             raw = self.predictor.predict(seen, origins.take(block), horizon)
             finite = np.isfinite(raw).all(axis=(1, 2, 3))
@@ -79,9 +102,10 @@ class Fitted:
                     f"The forecast for {panel.timeline.name(origins.series[block][finite.argmin()])} is not a finite "
                     "number. Look for wild values in it, or fit again with a lower learning_rate."
                 )
-            values[block] = self.output(torch.from_numpy(raw), floor[block]).numpy()
+            bounds = self.output.bounds(panel, origins.take(block), problem.lookback, horizon)
+            values[block] = self.output(torch.from_numpy(raw), bounds).numpy()
             if mean is not None:
-                mean[block] = self.output.mean(torch.from_numpy(raw), floor[block]).numpy()
+                mean[block] = self.output.mean(torch.from_numpy(raw), bounds).numpy()
         return Forecast(panel, origins, values, self.schema.layout.roles.target, levels, self.request.quantiles, mean)
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:

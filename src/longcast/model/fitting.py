@@ -19,8 +19,10 @@ from longcast.ingest.split import split_targets
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
 from longcast.output.bounds import Floor, never_negative
+from longcast.output.ceiling import Ceiling
 from longcast.output.levels import inner_levels
 from longcast.output.stage import Output, transformed
+from longcast.output.zeros import Zeros
 from longcast.predictors.base import Outcome, Predictor
 from longcast.predictors.registry import make_predictor
 from longcast.selection.ensemble import Ensemble
@@ -47,8 +49,12 @@ def fit_model(
         name = source.layout.roles.target[int(empty.argmax())]
         raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
     starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, request.horizon)
-    schema = Schema.learn(source, split)
-    panel = transformed(schema.panel(source, starts, ends, weighted=True), request.log1p)
+    schema = Schema.learn(source, split, request.bound_column(source.layout.roles))
+    panel = schema.panel(source, starts, ends, weighted=True)
+    ceiling = Ceiling(request.stated_ceiling(schema))
+    if request.upper_bound == "auto":
+        ceiling = Ceiling.learn(panel, list(map(schema.layout.percent.get, schema.layout.roles.target)))
+    panel = transformed(panel, request.log1p)
     train_ends = np.maximum(split - starts, 0)
 
     problem = problem_of(
@@ -74,7 +80,9 @@ def fit_model(
 
     log.info("Fitting %s; the last %d steps validate.", model.name, held)
     floor = Floor(request.lower_bound, tuple(never_negative(panel)))
-    output = Output(problem.levels, request.levels, request.log1p, floor)
+    output = Output(
+        problem.levels, request.levels, request.log1p, floor, ceiling=ceiling, zeros=Zeros.learn(panel, problem)
+    )
     predictor, output, outcome = _trained(predictor, output, panel, train_ends, request.training, started)
     if request.lookback and predictor.problem.lookback < request.lookback and not isinstance(predictor, Ensemble):
         warnings.warn(

@@ -48,10 +48,15 @@ class Forecast:
             return listed(self.panel.timeline, self.targets, np.zeros((0, 0), bool), "")
         return self.omitted
 
-    def hide(self, where: np.ndarray) -> None:
-        """Withdraw the forecasts wherever this is true. It broadcasts to `[origin, step ahead, target]`."""
+    def fill(self, where: np.ndarray, value: float) -> None:
+        """Overwrite the forecasts wherever this is true. It broadcasts to `[origin, step ahead, target]`."""
         if where.any():
-            np.copyto(self.values, np.nan, where=where[..., None])
+            np.copyto(self.values, value, where=where[..., None])
+            if self.mean is not None:
+                np.copyto(self.mean, value, where=where)
+
+    def hide(self, where: np.ndarray) -> None:
+        self.fill(where, np.nan)
 
     def to_pandas(self) -> pd.DataFrame:
         """The id and time columns, `cutoff`, `target`, `forecast` (the median), each level, and any `mean`."""

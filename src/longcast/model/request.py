@@ -1,18 +1,22 @@
 """What the user asked a forecaster for, checked when it is made."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from longcast.data.config import ModelConfig
 from longcast.data.panel import INPUT_ROLES
 from longcast.data.problem import Centre, Horizon, Lookback
 from longcast.errors import LongcastError, listing
+from longcast.ingest.roles import Roles
+from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout
 from longcast.output.bounds import LowerBound
+from longcast.output.ceiling import Column, UpperBound
 from longcast.settings import Settings
+from longcast.tables import folded
 from longcast.training.settings import Training
 
 
@@ -44,18 +48,48 @@ class Request(Settings):
     centre: Centre
     log1p: bool
     lower_bound: LowerBound
+    upper_bound: Annotated[UpperBound, Field(union_mode="left_to_right")] = "auto"
     training: Training
+
+    @model_validator(mode="after")
+    def _bounds_fit(self) -> Self:
+        lower, upper = self.lower_bound, self.upper_bound
+        if isinstance(lower, float) and isinstance(upper, float) and lower > upper:
+            raise ValueError(f"lower_bound={lower:g} is above upper_bound={upper:g}. Swap them.")
+        self.bound_column(self.layout.roles)
+        return self
+
+    def bound_column(self, roles: Roles) -> str | None:
+        """The input that `upper_bound` names, as these roles spell it."""
+        if not isinstance(self.upper_bound, str) or self.upper_bound == "auto":
+            return None
+        for name in roles.known + roles.static:
+            if folded(name) == folded(self.upper_bound) and name not in roles.categorical:
+                return name
+        raise LongcastError(
+            f"upper_bound={self.upper_bound!r} is not a number, 'auto', None or a numeric input. "
+            "If it is a column, also name it as known or static."
+        )
 
     @property
     def levels(self) -> tuple[float, ...]:
         """Those of a forecast: the quantiles, and always the median."""
         return tuple(sorted({*self.quantiles, 0.5}))
 
+    def stated_ceiling(self, schema: Schema) -> float | Column | None:
+        if (name := self.bound_column(schema.layout.roles)) is None:
+            return self.upper_bound if isinstance(self.upper_bound, float) else None
+        role = "known" if name in schema.layout.roles.known else "static"
+        encoder = getattr(schema, role)[index := getattr(schema.layout.roles, role).index(name)]
+        return Column(role, index, encoder.mean, encoder.deviation)
+
     def check_roles(self, model: ModelConfig) -> None:
         if self.layout.country and "known" not in model.roles:
             raise LongcastError(f"The model {model.name!r}, as configured, cannot use holidays. Leave out country=.")
+        bound = self.bound_column(self.layout.roles)  # which is of use even where the model ignores it
         for role in INPUT_ROLES:
-            if (names := getattr(self.layout.roles, role)) and role not in model.roles:
+            names = [name for name in getattr(self.layout.roles, role) if name != bound]
+            if names and role not in model.roles:
                 raise LongcastError(
                     f"The model {model.name!r}, as configured, cannot use {role} inputs such as {listing(names)}. "
                     "Leave them out, or use 'auto', 'timer-xl', 'tft' or 'linear'."

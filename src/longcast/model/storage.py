@@ -16,8 +16,10 @@ from longcast.ingest.schema import Schema
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
 from longcast.output.bounds import Floor
+from longcast.output.ceiling import Ceiling
 from longcast.output.residuals import Residuals
 from longcast.output.stage import Output
+from longcast.output.zeros import Zeros
 from longcast.predictors.base import Outcome
 from longcast.predictors.registry import described, home, make_predictor, model_config, require
 from longcast.selection import ensemble  # noqa: F401 - it registers `auto`
@@ -25,6 +27,7 @@ from longcast.training.devices import pick_device
 from longcast.training.state import HISTORY
 
 WEIGHTS, FACTORS, RESIDUALS = "weights/", "output/factors", "output/residuals/"
+CEILING, OF_CEILING = "output/ceiling/", ("shared", "series", "own")
 BY_SERIES = ("series", "trained_until", "seen_until")
 
 
@@ -54,11 +57,14 @@ def packed(fitted: Fitted) -> Contents:
         "problem": fitted.problem.model_dump(mode="json"),
         "state": {name: value for name, value in state.items() if name not in weights},
         "positive": fitted.output.floor.positive,
+        "zeros": fitted.output.zeros.model_dump(mode="json"),
         "findings": [asdict(finding) for finding in fitted.outcome.findings],
         "choice": fitted.outcome.choice,
     }
     arrays = {name: getattr(fitted, name) for name in BY_SERIES} | prefixed(WEIGHTS, weights)
     arrays["history"] = fitted.outcome.history.to_numpy()
+    if fitted.output.ceiling.varies:
+        arrays |= prefixed(CEILING, {name: getattr(fitted.output.ceiling, name) for name in OF_CEILING})
     if fitted.output.factors is not None:
         arrays[FACTORS] = fitted.output.factors
     if fitted.output.residuals:
@@ -71,7 +77,7 @@ def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) ->
         for name, where in manifest["homes"].items():
             require(name, **where)
         model = model_config(manifest["model"])
-        request = Request(**manifest["request"])
+        request, schema = Request(**manifest["request"]), Schema(**manifest["schema"])
         predictor = make_predictor(type(model)(**manifest["resolved"]), Problem(**manifest["problem"]))
         predictor.load_state_dict(manifest["state"] | under(WEIGHTS, arrays), device)
         residuals = under(RESIDUALS, arrays)
@@ -82,10 +88,12 @@ def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) ->
             floor=Floor(request.lower_bound, tuple(manifest["positive"])),
             factors=arrays.get(FACTORS),
             residuals=Residuals(**residuals) if residuals else None,
+            ceiling=Ceiling(request.stated_ceiling(schema), **under(CEILING, arrays)),
+            zeros=Zeros(**manifest.get("zeros", {})),
         )
         findings = [Finding(**finding) for finding in manifest["findings"]]
         outcome = Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"])
         by_series = {name: arrays[name] for name in BY_SERIES}
-        return Fitted(model, request, Schema(**manifest["schema"]), predictor, output, outcome, **by_series)
+        return Fitted(model, request, schema, predictor, output, outcome, **by_series)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise LongcastError(f"{path} holds a model that this longcast cannot build: {error}") from error

@@ -67,10 +67,12 @@ class History:
     def merged(self, source: Source, keep: int) -> Self:
         rows, roles, stride = source.rows, self.schema.layout.roles, self.grid.stride
         history = self if source.layout is self.schema.layout else self._on(source)
+        if history.grid.zone != self.grid.zone:
+            history = replace(history, like=rows.timeline.like)
         labels, every, tracks = rows.timeline.labels(), np.arange(len(rows.series)), dict(history.tracks)
         inputs = (encoder.encode(source, every) for encoder in (*self.schema.known, *self.schema.observed))
         order = np.lexsort((rows.step, rows.series))
-        table, steps = np.column_stack([*map(source.numbers, roles.target), *inputs])[order], rows.step[order]
+        table, steps = np.column_stack([*map(source.readings, roles.target), *inputs])[order], rows.step[order]
         edges, target_ends = np.append(0, np.cumsum(np.bincount(rows.series))), source.target_spans()[1]
         joining = [number for number, name in enumerate(labels) if name not in tracks]
         if joining or (roles.static and set(roles.static) <= set(source.frame)):
@@ -85,7 +87,8 @@ class History:
                 )
             tracks[labels[number]] = Track(int(rows.timeline.first[number]), 0, table[:0], static[number])
 
-        ends, firsts, bounds = target_ends.max(axis=0).tolist(), rows.timeline.first.tolist(), edges.tolist()
+        last_targets = source.target_spans(read=Source.numbers)[1] if roles.weight else target_ends  # of any weight
+        ends, firsts, bounds = last_targets.max(axis=0).tolist(), rows.timeline.first.tolist(), edges.tolist()
         for number, name in enumerate(labels.tolist()):
             track, own = tracks[name], slice(bounds[number], bounds[number + 1])
             offset, remainder = divmod(firsts[number] - track.first, stride)
@@ -121,7 +124,9 @@ class History:
         timeline = Timeline(self.keys, self.grid, np.array([track.first for track in tracks]), self.like)
         holidays = np.zeros((len(known), len(schema.known_names) - len(schema.known)))
         known, static = np.hstack([known, holidays], dtype=np.float32), np.array([track.static for track in tracks])
-        return schema.dated(Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static))
+        absent = np.isnan(values).all(axis=1, keepdims=True) if schema.has_gaps else None
+        panel = Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static, absent=absent)
+        return schema.dated(panel)
 
     def _fault(self, track: Track, steps: np.ndarray, end: int, remainder: int, static: np.ndarray) -> str | None:
         """The rest of a sentence about the last of these rows, if they cannot be taken."""

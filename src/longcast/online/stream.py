@@ -3,16 +3,19 @@
 import warnings
 from collections.abc import Iterable, KeysView
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
+from longcast.data.closures import FOR_ROWS, reach
 from longcast.data.timeline import series_label
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
-from longcast.ingest.future import completed, read_future, warn_of_empty_inputs
+from longcast.ingest.future import looking_ahead, read_future
+from longcast.ingest.left_out import NO_VALUES, announce, listed, without_history
 from longcast.ingest.source import Source
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
@@ -49,6 +52,10 @@ class Stream:
                 f"{'aggregate=' if layout.aggregate else 'irregular times'}. Fit on such rows, or call predict."
             )
         source = Source(table, layout)
+        if (lacking := source.target_spans()[1] == 0).any():  # such a series may join later, with its first values
+            unready, timeline = lacking.any(axis=0), source.rows.timeline
+            announce(listed(timeline, layout.roles.target, lacking, NO_VALUES), alone=unready.all())
+            source = Source(source.frame[~unready[source.rows.series]], layout)
         empty = History(fitted.schema, source.rows.timeline.keys[:0], source.rows.timeline.like)
         stream = cls(fitted, fitted, watch, empty, Scoreboard(problem, watch.threshold))
         history = stream._merged(source, stream._keep + MEASURED_HORIZONS * max(problem.horizon, 24))
@@ -96,14 +103,14 @@ class Stream:
         if not history.tracks:
             raise LongcastError("There is no series to forecast. Add rows with update.")
         horizon = fitted.problem.horizon if horizon is None else Plan(horizon=horizon).horizon
-        steps_ahead = fitted.predictor.steps_ahead(horizon)
-        schema = history.schema
-        panel = history.panel(steps_ahead, to_last_row=future is not None)
-        closing = np.array([len(track.values) for track in history.tracks.values()]) - panel.ends
-        panel = completed(schema, panel, read_future(schema, future), closing, horizon, steps_ahead)
-        warn_of_empty_inputs(schema, panel, horizon)
-        schema.warn_of_unseen(panel)
-        forecast = fitted.forecast(panel, panel.last_origins, horizon)
+        schema, ahead = history.schema, read_future(history.schema, future)
+        closing = np.array([0 if ahead else len(track.values) - track.end for track in history.tracks.values()])
+        panel_with = partial(history.panel, to_last_row=ahead is not None)
+        outlook = looking_ahead(schema, panel_with, ahead, closing, fitted.need(horizon))
+        forecast = fitted.predict(outlook.checked(schema, has_future=ahead is not None))
+        if ahead and series is None:
+            forecast = replace(forecast, omitted=without_history(outlook.panel.timeline, ahead))
+            announce(forecast.left_out, alone=False)
         self._board.note(forecast, list(history.tracks))
         return forecast
 
@@ -137,7 +144,8 @@ class Stream:
     def _keep(self) -> int:
         """Steps to hold: to forecast from, to score on, to adapt on, and one that stands in for the rest."""
         problem, learnt = self._fitted.problem, learnt_steps(self._board) * self._watch.adapt
-        return max(problem.lookback + learnt, 2 * problem.horizon) + 1
+        closures = reach(self._history.grid, FOR_ROWS) if self._fitted.schema.has_gaps else 0
+        return max(self._fitted.history + learnt, 2 * problem.horizon, closures) + 1
 
     @property
     def _stretched(self) -> Fitted:

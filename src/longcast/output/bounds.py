@@ -1,11 +1,11 @@
-"""The value that forecasts may not fall below.
+"""The values between which forecasts lie, and the lower one.
 
-Axes: O origins, N targets.
+Axes: O origins, H steps ahead, N targets.
 """
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,13 @@ from torch import Tensor
 from longcast.data.panel import Origins, Panel
 
 LowerBound = float | Literal["auto"] | None
+
+
+class Bounds(NamedTuple):
+    """Each broadcasts to `[O, H, N]`. Where they cross, the lower one holds."""
+
+    lower: Tensor
+    upper: Tensor
 
 
 def never_negative(panel: Panel) -> list[bool]:

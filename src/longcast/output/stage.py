@@ -3,23 +3,25 @@
 Axes: O origins, H steps ahead, N targets, Q quantile levels.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from longcast.data.panel import Panel
+from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.data.timeline import Timeline
 from longcast.disk import scratch
 from longcast.errors import Finding, LongcastError
-from longcast.output.bounds import Floor, never_negative
+from longcast.output.bounds import Bounds, Floor, never_negative
 from longcast.output.calibration import calibrate, calibrated
+from longcast.output.ceiling import Ceiling
 from longcast.output.holdout import Holdout
 from longcast.output.levels import Levels, interpolated
 from longcast.output.residuals import Residuals
+from longcast.output.zeros import Zeros
 
 LARGEST_LOG = 700  # whose exponential float64 still holds
 
@@ -34,21 +36,36 @@ class Output:
     floor: Floor
     factors: np.ndarray | None = None  # [H, N, Q] from calibration
     residuals: Residuals | None = None
+    ceiling: Ceiling = field(default_factory=Ceiling)
+    zeros: Zeros = field(default_factory=Zeros)
 
-    def __call__(self, raw: Tensor, floor: Tensor) -> Tensor:
-        """`[O, H, N, Q]` in the user's units, and not below the `[O, N]` floor."""
+    def __call__(self, raw: Tensor, bounds: Bounds) -> Tensor:
+        """`[O, H, N, Q]` in the user's units, and within the bounds."""
         values = interpolated(self._calibrated(raw), self.inner, self.levels)
         if self.log1p:  # a rising function keeps quantiles as they are
             values = values.clamp(max=LARGEST_LOG).expm1()
-        return values.maximum(floor[:, None, :, None])
+        return values.minimum(bounds.upper[..., None]).maximum(bounds.lower[..., None])
 
-    def mean(self, raw: Tensor, floor: Tensor) -> Tensor:
+    def mean(self, raw: Tensor, bounds: Bounds) -> Tensor:
         """`[O, H, N]`, for a predictor that learns it. Calibration moves no centre."""
-        return raw[..., -1].maximum(floor[:, None])
+        return raw[..., -1].minimum(bounds.upper).maximum(bounds.lower)
+
+    def bounds(self, panel: Panel, origins: Origins, lookback: int, horizon: int) -> Bounds:
+        """In the user's units. Both are zero at a step that is sure to be."""
+        lower = self.floor.at(panel, origins, lookback)[:, None]
+        upper = torch.from_numpy(self.ceiling.at(panel, origins, lookback, horizon))
+        if not self.zeros:
+            return Bounds(lower, upper)
+        zero = torch.from_numpy(self.zeros.at(panel, origins, horizon))
+        return Bounds(torch.where(zero, lower.clamp(min=0), lower), torch.where(zero, upper.clamp(max=0), upper))
 
     def holdout(self, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int) -> Holdout:
-        """Of a panel that is transformed already."""
-        return Holdout.of(panel, train_ends, problem, most, self.floor.logarithmic() if self.log1p else self.floor)
+        """Of a panel that is transformed already. Steps that are sure to be zero say nothing of a model."""
+        holdout = Holdout.of(panel, train_ends, problem, most, self.floor.logarithmic() if self.log1p else self.floor)
+        if not self.zeros:
+            return holdout
+        zero = self.zeros.at(panel, holdout.origins, problem.horizon)
+        return replace(holdout, actual=np.where(zero, np.nan, holdout.actual), weight=holdout.weight * ~zero)
 
     def calibrated_on(self, holdout: Holdout, raw: np.ndarray, timeline: Timeline) -> tuple[Self, list[Finding]]:
         """With the factors that these forecasts of the holdout ask for, and the errors that remain."""

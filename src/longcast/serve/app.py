@@ -23,6 +23,7 @@ import longcast
 from longcast.data.timeline import joined
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.forecaster import Forecaster
+from longcast.model.forecast import Forecast
 from longcast.online.stream import Stream
 from longcast.serve import bodies
 from longcast.serve.journal import Streams
@@ -99,7 +100,7 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
         def work() -> Answer:
             check_size(body.history, horizon=body.horizon)
             result = forecaster.predict(table(body.history), table(body.future), horizon=body.horizon)
-            return {"forecast": records(result.to_pandas())}
+            return _published(result)
 
         return await run(work)
 
@@ -149,7 +150,7 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
             asked = body or bodies.StreamForecastBody()
             check_size(None, opened(name), asked.horizon)
             result = opened(name).predict(table(asked.future), horizon=asked.horizon, series=asked.series)
-            return {"forecast": records(result.to_pandas())}
+            return _published(result)
 
         return await run(work)
 
@@ -168,6 +169,11 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
         return await run(work)
 
     return app
+
+
+def _published(result: Forecast) -> Answer:
+    left_out = {"left_out": records(result.left_out)} if len(result.left_out) else {}
+    return {"forecast": records(result.to_pandas()), **left_out}
 
 
 def _answer(work: Callable[[], Answer]) -> Response:

@@ -13,7 +13,7 @@ from longcast.tables.axis import is_clock
 from longcast.tables.cells import MISSING, AmbiguousError, Cells, blank_out, cast, matches, plain, tidy
 from longcast.tables.conventions import CLOCK_NAME, MONTHS, is_named, names_a_date, names_a_time, names_an_id
 from longcast.tables.dates import looks_like_time, read_times
-from longcast.tables.numbers import CURRENCY_CODES, NUMBER, WORDS, decimal_marks, read_numbers
+from longcast.tables.numbers import CURRENCY_CODES, NUMBER, WORDS, are_percentages, decimal_marks, read_numbers
 from longcast.tables.reading import Reading
 
 SAMPLE = 200
@@ -37,6 +37,7 @@ def typed_frame(
 ) -> pd.DataFrame:
     """A column with an unreadable cell stays text: it may not be needed, and whoever does need it names the cell."""
     doubts: list[LongcastError] = []
+    percent: list[str] = []
 
     def typed(name: str) -> Cells:
         cells = columns[name]
@@ -57,6 +58,7 @@ def typed_frame(
             except LongcastError as doubt:
                 doubts.append(doubt)
         elif (numbers := _written_numbers(name, cells, sample, reading, usual_mark)) is not None:
+            percent.extend([name] * are_percentages(sample))
             return numbers
         return tidy(cells, defused=is_csv)
 
@@ -65,6 +67,8 @@ def typed_frame(
         each = pool.map if texts and len(columns[texts[0]]) > _THREADED_ROWS else map
         table = pa.table(columns | dict(zip(texts, each(typed, texts), strict=True)))
     frame = table.to_pandas(use_threads=len(table) > _THREADED_ROWS)
+    if percent:
+        frame.attrs["percent"] = percent
     ambiguous = sorted((doubt for doubt in doubts if isinstance(doubt, AmbiguousError)), key=str)
     if ambiguous and not any(dtype.kind == "M" for dtype in frame.dtypes):
         raise ambiguous[0]

@@ -13,6 +13,7 @@ from longcast.errors import LongcastError
 from longcast.tables import conventions
 from longcast.tables.cells import AmbiguousError, Cells, Mask, blank_out, cast, cell_error, distinct, matches, plain
 from longcast.tables.reading import Reading
+from longcast.tables.zones import zone_with
 
 Stamps: TypeAlias = npt.NDArray[np.datetime64]
 Fields: TypeAlias = dict[str, npt.NDArray[np.float64]]  # a pattern's groups as numbers, NaN where a cell has none
@@ -65,7 +66,9 @@ def read_times(name: object, cells: Cells, reading: Reading) -> pd.Series:
     if len(kinds) > 1 and not clock.any():  # in UTC, local midnights would fall on the day before
         return pd.Series(stamps[places])
     instants = pa.array((stamps - np.nan_to_num(offsets).astype("timedelta64[m]"))[places])
-    minutes = int(kinds[0]) if len(kinds) == 1 else 0
+    if len(kinds) > 1:
+        return instants.cast(pa.timestamp("us", zone_with(stamps, offsets) or "UTC")).to_pandas()
+    minutes = int(kinds[0])
     zone = f"{'+' if minutes > 0 else '-'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}" if minutes else "UTC"
     return instants.cast(pa.timestamp("us", zone)).to_pandas()
 
@@ -116,7 +119,7 @@ def _iso_zone(cells: Cells) -> str | None:
     ending = "Z" if head[0].as_py().endswith("Z") else head[0].as_py()[-6:]
     if pc.all(pc.ends_with(cells, ending)).as_py():
         return "UTC" if ending in ("Z", "+00:00") else ending
-    return None if matches(head, r".*[T ]00:00:00.*").all() else "UTC"
+    return None
 
 
 def _starts(cells: Cells) -> Cells:

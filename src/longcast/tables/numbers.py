@@ -46,6 +46,19 @@ def parse_numbers(column: pd.Series, reading: Reading) -> Floats:
     return without_codes(numbers, reading)
 
 
+def are_percentages(cells: Cells) -> bool:
+    sample = plain(cells[:200]).drop_null()
+    return bool(matches(sample, ".*%").sum() > len(sample) / 2)
+
+
+def hundred_percent(frame: pd.DataFrame, name: str) -> float | None:
+    """The value that stands for 100%, where a column's cells or its heading are written with that sign."""
+    column = frame[name]
+    if name in frame.attrs.get("percent", ()) or (column.dtype.kind == "O" and are_percentages(as_cells(column[:200]))):
+        return 1.0
+    return 100.0 if "%" in name else None
+
+
 def without_codes(numbers: Floats, reading: Reading) -> Floats:
     codes = [code for code in reading.missing if not isinstance(code, str)]
     if not codes:

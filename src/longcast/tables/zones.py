@@ -1,6 +1,7 @@
 """Local clocks, which skip an hour in spring and repeat one in autumn."""
 
 import re
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,32 @@ from longcast.errors import LongcastError
 from longcast.tables.cells import Mask, cell_error
 from longcast.tables.conventions import HEADING_ZONES
 
+# Many zones change their clocks alike. These are tried first, so that the one found has a familiar name.
+_USUAL = (
+    *("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "America/Chicago", "America/Denver"),
+    *("America/Los_Angeles", "America/Halifax", "Australia/Sydney", "Pacific/Auckland"),
+)
+
 
 def heading_zone(name: object) -> str | None:
     """The zone that a heading such as "Time (CET/CEST)" names."""
     return next((zone for label, zone in HEADING_ZONES.items() if re.search(label, str(name).lower())), None)
+
+
+def zone_with(clocks: np.ndarray, offsets: np.ndarray) -> str | None:
+    """A zone whose clocks showed all these times at these offsets, in minutes. It also knows the changes to come."""
+    given = ~np.isnan(offsets) & ~np.isnat(clocks)
+    clocks, offsets = clocks[given], offsets[given].astype("timedelta64[m]")
+    instants = pd.DatetimeIndex(clocks - offsets, tz="UTC")
+    if instants.min().year < 1678 or instants.max().year > 2261:
+        return None
+
+    def fits(zone: str) -> bool:
+        if instants[0].to_pydatetime().astimezone(ZoneInfo(zone)).utcoffset() != offsets[0].item():
+            return False
+        return bool((instants.tz_convert(zone).tz_localize(None) == clocks).all())
+
+    return next(filter(fits, _USUAL), None) or next(filter(fits, sorted(available_timezones())), None)
 
 
 def in_zone(times: pd.Series, zone: str) -> pd.Series:

@@ -1,0 +1,34 @@
+"""A time that lies far from all the others is a typo, and would move the forecast to its own year."""
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.grid import DAY, distinct, local_clock
+from longcast.data.timeline import show_time
+from longcast.errors import LongcastError
+
+MOST_ROWS, FEWEST_OTHERS = 2, 10
+APART = 10  # times the longest gap among the others
+NEARLY_A_YEAR = 300 * DAY
+
+
+def refuse_lone_time(times: pd.Index) -> None:
+    if len(times) <= FEWEST_OTHERS or min((times == edge).sum() for edge in (times.min(), times.max())) > MOST_ROWS:
+        return
+    ordered = distinct(times).sort_values()
+    dated = isinstance(ordered, pd.DatetimeIndex)
+    gaps = np.diff((local_clock(ordered) if dated else ordered.to_numpy()).astype(float))
+    if len(gaps) < FEWEST_OTHERS + MOST_ROWS:
+        return
+    inner = gaps[MOST_ROWS:-MOST_ROWS]
+    far = gaps > max(APART * inner.max(), min(inner.sum(), NEARLY_A_YEAR if dated else np.inf))
+    for place in np.flatnonzero(far):
+        at_end = place >= MOST_ROWS
+        lone, nearest = (place + 1, place) if at_end else (place, place + 1)
+        if (times >= ordered[lone] if at_end else times <= ordered[lone]).sum() <= MOST_ROWS:
+            raise LongcastError(
+                f"Column {times.name!r} holds {show_time(ordered[lone])} in row "
+                f"{(times == ordered[lone]).argmax() + 1:,}, far from all the rest, which "
+                f"{'end' if at_end else 'begin'} at {show_time(ordered[nearest])}. "
+                "Correct the mistyped time, or delete the row."
+            )
