@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,3 +62,52 @@ def test_a_table_with_no_time_still_lists_its_columns():
     found = lc.inspect(pd.DataFrame({"a": [1.5, 2.5], "b": ["x", "y"]}))
     assert "looks like the time column" in found.problem
     assert list(found.columns.type) == ["number", "text"]
+
+
+def run(table, command):
+    """The forecast that a command asks for."""
+    words, settings = shlex.split(command)[3:-2], {}
+    for flag, value in zip(words[::2], words[1::2], strict=True):
+        settings[flag[2:]] = [settings[flag[2:]], value] if flag[2:] in settings else value
+    return lc.Forecaster("linear", **settings).forecast(table).to_pandas()
+
+
+def test_the_command_names_the_inputs_that_can_be_used():
+    rng = np.random.default_rng(0)
+    table = daily(wave(99), promo=rng.integers(0, 2, 99), visits=rng.random(99), remark=[f"n{n}" for n in range(99)])
+    ahead = table.assign(y=table.y[:95], visits=table.visits[:95], remark=table.remark[:95])
+    assert "--horizon 4 --time date --target y --known promo --observed visits --out" in lc.inspect(ahead).command
+    assert len(run(ahead, lc.inspect(ahead).command)) == 4
+    assert "To use 'promo', add --known, and --future" in repr(found := lc.inspect(table))
+    assert len(run(table, found.command)) == 7
+
+
+@pytest.mark.parametrize(
+    ("minutes", "remedy"),
+    [
+        (60 * np.arange(200) + np.random.default_rng(0).random(200), "--freq h --aggregate mean"),
+        (np.random.default_rng(0).integers(2, 20, 60).cumsum() * 1440, "--freq irregular"),
+        (np.repeat([day * 1440 for day in range(140) if day % 7 < 3], 3), "--freq W --aggregate sum"),
+    ],
+)
+def test_no_remedy_invents_zeros(minutes, remedy):
+    table = pd.DataFrame({"t": pd.Timestamp("2024") + pd.to_timedelta(minutes, "min"), "y": wave(len(minutes))})
+    found = lc.inspect(table)
+    assert remedy in found.command
+    assert (run(table, found.command).forecast > 5).all()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"a": [1.5, 2.5], "b": [[1], [2]], "c": [{"k": 1}, {"k": 2}]}),
+        pd.DataFrame({"date": ["2024-01-01", "2024-01-02", "2024-02-30"], "y": [1, 2, 3]}),
+        daily(wave(20).astype(str)).assign(y=lambda table: table.y.mask(table.index == 3, "oops")),
+        daily([1.0, np.nan, np.nan]),
+    ],
+)
+def test_no_command_is_printed_that_would_fail(table):
+    found = lc.inspect(table)
+    assert found.problem
+    assert found.command == ""
+    assert "longcast forecast" not in repr(found)

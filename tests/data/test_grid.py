@@ -142,10 +142,13 @@ class TestRefusals:
         with pytest.raises(lc.LongcastError, match=f"{year}-01-01"):
             next_times(times)
 
-    @pytest.mark.parametrize("freq", ["fortnightly", "0h", "-1D", "SMS"])
+    @pytest.mark.parametrize("freq", ["fortnightly", "0h", "-1D", "SMS", "5m"])
     def test_an_unknown_freq(self, freq):
         with pytest.raises(lc.LongcastError, match="not a step that longcast knows"):
             forecast("naive", daily(wave()), freq=freq)
+
+    def test_an_old_spelling_of_freq(self):
+        assert next_times(pd.to_datetime(["2024-01-01"]), 1, freq="15Min") == [pd.Timestamp("2024-01-01 00:15")]
 
     def test_one_row_needs_freq(self):
         with pytest.raises(lc.LongcastError, match="time step is unknown"):

@@ -4,13 +4,15 @@ import datetime as dt
 import io
 import json
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from longcast.errors import LongcastError
-from longcast.tables import check_output, quick, read, write
+from longcast.errors import LongcastError, LongcastWarning
+from longcast.tables import Reading, as_frame, check_output, find_column, quick, read, write
 
 FRAME = pd.DataFrame(
     {
@@ -143,3 +145,78 @@ def test_a_parquet_file_with_a_name_twice_says_so(tmp_path):
     parquet.write_table(table([[1], [2]], names=["a", "a"]), tmp_path / "t.parquet")
     with pytest.raises(LongcastError, match="more than one column called 'a'"):
         read(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "gbk") for name in ("销量", "温度")),
+        *((name, "cp1252") for name in ("Größe", "µg/m³", "£", "Año")),
+        *(("Продажи", "cp1251"), ("システム価格", "cp932"), ("판매량", "cp949")),
+    ],
+)
+def test_a_guessed_encoding_is_right_among_digits_and_is_said(read_text, name, encoding):
+    with pytest.warns(LongcastWarning, match=f"--encoding.*{name}"):
+        frame = read_text((f"date,{name}\n" + "2024-01-01,1.5\n" * 99).encode(encoding))
+    assert list(frame) == ["date", name]
+    with pytest.raises(LongcastError, match=r"no column 'y'.*guessed.*--encoding"):
+        find_column(frame, "y")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
+def test_a_foreign_word_far_down(read_text, encoding):
+    text = "id,date,y\n" + "a,2024-01-01,1\n" * 15_000 + "Zürich,2024-01-01,1\n"
+    assert read_text(text.encode(encoding)).id.iloc[-1] == "Zürich"
+
+
+def test_json_after_a_byte_order_mark(read_text):
+    assert read_text('\ufeff[{"y": 1}]').y.tolist() == [1]
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx", "parquet", "json"])
+@pytest.mark.parametrize("ids", [[2**62, 2**62 + 1], ["1.1", "1.10"], ["-A", "+A1"], ["\t=1", "@x"], ["北京", "Köln"]])
+def test_ids_survive_every_format(tmp_path, extension, ids):
+    write(pd.DataFrame({"shop": ids, "date": pd.Timestamp("2024"), "y": 1.5}), tmp_path / f"t.{extension}")
+    assert [str(id).strip() for id in read(tmp_path / f"t.{extension}").shop] == [str(id).strip() for id in ids]
+
+
+def test_csv_is_safe_to_open_in_a_spreadsheet(tmp_path):
+    write(pd.DataFrame({"id": ["-A", "+A1", "\t=1", "-5", "é"]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text("utf-8").split("\n")[:5] == ["\ufeffid", "'-A", "'+A1", "'\t=1", "-5"]
+
+
+def test_long_decimal_and_128_bit_ids_stay_apart():
+    polars = pytest.importorskip("polars")
+    ids = [2**62, 2**62 + 1]
+    for table in (
+        pa.table({"id": pa.array(map(Decimal, ids), pa.decimal128(38, 9))}),
+        polars.DataFrame({"id": polars.Series(ids, dtype=polars.Int128)}),
+    ):
+        assert as_frame(table, Reading()).id.tolist() == list(map(str, ids))
+
+
+def save_parts(folder, **parts):
+    for name, value in parts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pd.DataFrame({"y": [value]}).to_parquet(folder / name)
+
+
+def test_a_parquet_folder_loses_no_file(tmp_path):
+    save_parts(tmp_path, **{"t/k=1.1/a.parquet.gzip": 1, "t/k=1.10/b": 2, "other/c.parquet": 3, "t/_tmp/d.parquet": 9})
+    (tmp_path / "t/k=2").symlink_to(tmp_path / "other")
+    (tmp_path / "t/README").write_text("notes")
+    (tmp_path / "other/loop").symlink_to(tmp_path / "t")
+    assert read(tmp_path / "t").to_dict("list") == {"y": [1, 2, 3], "k": ["1.1", "1.10", "2"]}
+
+
+def test_a_delta_table_gives_only_its_current_files(tmp_path):
+    save_parts(tmp_path, **{"old.parquet": 1, "a b.parquet": 2, "new.parquet": 3, "uncommitted.parquet": 4})
+    (log := tmp_path / "_delta_log").mkdir()
+    commits = [[("add", "old"), ("add", "a%20b")], [("remove", "old"), ("add", "new")]]
+    for number, actions in enumerate(commits):
+        lines = (json.dumps({verb: {"path": f"{name}.parquet"}}) for verb, name in actions)
+        (log / f"{number:020}.json").write_text("\n".join(lines))
+    assert read(tmp_path).y.tolist() == [2, 3]
+    (log / f"{0:020}.json").unlink()
+    with pytest.raises(LongcastError, match="Delta table with a shortened log"):
+        read(tmp_path)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -63,11 +64,13 @@ def _grid_of(times: pd.Index, series: np.ndarray) -> Grid:
 def _likeliest(grids: list[Grid], times: pd.Index) -> Grid:
     """For times with unequal gaps: whichever of these grids or of the cycles fits best. Ties go to the earlier."""
     times = distinct(times).sort_values()
-    grids = [*grids, *_cycle_grids(times)]
-    fits = [_fit(grid, times) for grid in grids]
-    # A later and more intricate one must fit at least one more date.
-    best = next(grid for grid, fit in zip(grids, fits, strict=True) if fit >= max(fits) - 0.5 / len(times))
-    return best if max(fits) >= GOOD_FIT else grids[0]
+    best, best_fit = grids[0], GOOD_FIT
+    for grid in chain(grids, _cycle_grids(times)):
+        if (fit := _fit(grid, times)) > best_fit + 0.5 / len(times):  # a more intricate one must fit one more date
+            best, best_fit = grid, fit
+        if best_fit == 1:
+            break
+    return best
 
 
 def _cycle_grids(times: pd.Index) -> Iterator[Grid]:

@@ -92,8 +92,9 @@ def guess_remedies(times: pd.Index, series: np.ndarray) -> Iterator[dict[str, st
             yield {"freq": "1", "aggregate": "sum"}
     elif pace := _steady_pace(gaps):
         yield {"freq": pd.tseries.frequencies.to_offset(pace).freqstr, "aggregate": "mean"}
-    else:
-        yield from ({"freq": freq, "aggregate": "sum"} for freq in _busy_periods(times, series))
+    elif _rows_a_day(times, series) >= 1.5:  # transactions
+        periods = {"D": "D", "W": "W", "MS": "M"}
+        yield from ({"freq": freq, "aggregate": "sum"} for freq, each in periods.items() if _skips_none(each, times))
     yield {"freq": "irregular"}
 
 
@@ -105,10 +106,10 @@ def _steady_pace(gaps: pd.Series) -> pd.Timedelta | None:
     return pace if steady and pd.Timedelta(0) < pace <= pd.Timedelta(days=1) else None
 
 
-def _busy_periods(times: pd.Index, series: np.ndarray) -> Iterator[str]:
-    """Those in which a series mostly has several rows, and of which the table skips none: it holds transactions."""
-    for freq, period in {"D": "D", "W": "W", "MS": "M"}.items():
-        periods = times.tz_localize(None).to_period(period).asi8
-        several = len(periods) >= 1.5 * len(pd.MultiIndex.from_arrays([series, periods]).unique())
-        if several and len(np.unique(periods)) == np.ptp(periods) + 1 > 3:
-            yield freq
+def _rows_a_day(times: pd.Index, series: np.ndarray) -> float:
+    return len(times) / len(pd.MultiIndex.from_arrays([series, times.tz_localize(None).normalize()]).unique())
+
+
+def _skips_none(period: str, times: pd.Index) -> bool:
+    periods = times.tz_localize(None).to_period(period).asi8
+    return bool(len(np.unique(periods)) == np.ptp(periods) + 1 > 3)

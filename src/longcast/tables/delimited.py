@@ -112,7 +112,7 @@ def _separator(lines: list[str]) -> str:
         cells = as_cells(chain.from_iterable(row[:20] for row in rows if len(row) > 1))
         typed = int((matches(plain(cells), NUMBER) | looks_like_time(cells)).sum())
         if separator == " ":  # a last resort, since times and names hold spaces too
-            return False, typed if width > 1 and count >= 0.8 * len(rows) else -1, 0
+            return False, typed if width > 1 and count >= 0.4 * len(rows) else -1, 0
         return typed > len(rows) / 10, typed, count if width > 1 else 0
 
     found = [separator for separator in SEPARATORS if separator == "," or separator in "".join(lines)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.tables.cells import Mask, as_cells, counts_rows, flags, matches, plain, tidy
-from longcast.tables.conventions import names_a_time
+from longcast.tables.conventions import MONTHS, names_a_time
 from longcast.tables.numbers import NUMBER
 from longcast.tables.survey import Survey
 
@@ -109,7 +109,8 @@ def column_names(above: Rows, header: int | None, counts: list[int]) -> list[str
     if own_line and (names_a_time(rows[-1][0]) or not names[0]):
         names[0] = rows[-1][0]  # pandas writes the name of the index on a row of its own
     names = [name or next((row[at] for row in levels if row[at] and counts[at]), "") for at, name in enumerate(names)]
-    if len(levels) > 1 and _repeated(names):
+    under_years = any(re.fullmatch(r"\d{4}", cell) for cell in levels[0]) and MONTHS.keys() & map(str.lower, names)
+    if len(levels) > 1 and (_repeated(names) or under_years):
         spread = [_spread(row) for row in levels]
         joined = [" ".join(dict.fromkeys(filter(None, parts))) for parts in zip(*spread, strict=True)]
         names = [joined[at] if at and name and not names_a_time(name) else name for at, name in enumerate(names)]

@@ -53,12 +53,12 @@ def find_table(grid: pa.Table, fields: Fields | None = None) -> Layout:
 
 
 def survey(grid: pa.Table) -> Survey:
-    """The top of a grid. Times that run across a row are headings, and so count as words."""
+    """The top of a grid. Times that run across a row are headings, so they and all above them count as words."""
     head = Survey.of(grid)
     for row in np.flatnonzero((head.number | head.time).sum(1) >= 3)[:2]:
         kind, headings = time_headings(tuple(cell or "" for cell in _rows(grid[row : row + 1])[0]))
         if headings and (kind != "time" or head.time[row + 1 : row + 2].sum() < 3):
-            head.number[row] = head.time[row] = False
+            head.number[: row + 1] = head.time[: row + 1] = False
             head.across = True
             break
     return head
