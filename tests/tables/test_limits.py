@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
+from longcast.disk import packing
 from longcast.errors import LongcastError
 from longcast.tables import limits, read, write
 
@@ -40,7 +41,7 @@ def test_each_limit_refuses_under_a_cap_on_memory_and_time(tmp_path):
 
 
 def test_archives_and_parquet_are_measured_before_they_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 100)
+    monkeypatch.setattr(packing, "UNPACKED_BYTES", 100)
     monkeypatch.setattr(limits, "MAPPED_CELLS", 100)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", "1,2\n" * 100)

@@ -23,6 +23,8 @@ ACROSS = {
     "years over months": ",2024,,\nitem,Jan,Feb,Mar\na,1,2,3\nb,4,5,6\n",
     "flags": "item\t2024M01 \t2024M02 \t2024M03 \na\t1 b\t2 \t3 p\nb\t4 b\t5 ep\t6 \n",
     "a row for each year": "item,Year,Jan,Feb,Mar,Annual\na,2024,1,2,3,6\nb,2024,4,5,6,15\n",
+    "dotted": "item;01.2024;02.2024;03.2024\na;1;2;3\nb;4;5;6\n",
+    "years under a title": "Sales\nitem,Year,Jan,Feb,Mar\na,2024,1,2,3\nb,2024,4,5,6\n",
     "saved index": ",item,2024-01,2024-02,2024-03\n0,a,1,2,3\n1,b,4,5,6\n",
     "chinese": "item;2024年1月;2024年2月;2024年3月;合计\na;1;2;3;6\nb;4;5;6;15\n",
 }
@@ -40,12 +42,22 @@ def test_times_across_a_workbook_and_a_frame(workbook):
     assert as_frame(pivot, Reading()).to_dict("list") == LONG
 
 
-@pytest.mark.parametrize(
-    "headings", ["2001,2002,2003", "2001 [YR2001],2002 [YR2002],2003 [YR2003]", "d_2001,d_2002,d_2003"]
-)
-def test_years_or_steps_across(read_text, headings):
+@pytest.mark.parametrize("headings", ["2001,2002,2003", "2001 [YR2001],2002 [YR2002],2003 [YR2003]"])
+def test_years_across(read_text, headings):
     frame = read_text(f"Title\nid,{headings}\nnew,,,7\nold,1,2,3\n").fillna(0)
     assert (frame.time.tolist(), frame.value.tolist()) == ([2001, 2002, 2003] * 2, [0, 0, 7, 1, 2, 3])
+
+
+def test_no_series_is_lost_for_its_labels_or_a_late_start(read_text):
+    rows = "".join(f'{name},,"Population, total",{first},2,3\n' for name, first in zip("abcd", "1 11", strict=True))
+    frame = read_text("Source,us\ncountry,part,measure,2001,2002,2003\n" + rows + "e,x,Births,1,2,3\n")
+    assert lc.inspect(frame, id=["country", "part"]).series == 5
+
+
+def test_numbered_steps_across(read_text):
+    text = "id" + "".join(f",d_{step}" for step in range(1, 13)) + "\na" + ",5" * 12
+    assert read_text(text).time.tolist() == list(range(1, 13))
+    assert list(read_text("id,n,d1,d2,d3\na,1,5,5,5\n")) == ["id", "n", "d1", "d2", "d3"]
 
 
 @pytest.mark.parametrize("header", ["date,Jan-25,Feb-25,Mar-25", "day,2001,2002,2003", "when,Jan,Feb,Mar"])
@@ -114,8 +126,9 @@ def test_every_layout_and_calendar_gives_the_same_forecast(read_text, calendar, 
         ignore_index=True,
     )
     forecaster = lc.Forecaster("seasonal-naive", horizon=3, id="item", training=lc.Training(calibrate=False))
+    forecaster.fit(table)
     for name, layout in (LAYOUTS | OWN_LAYOUTS.get(calendar, {})).items():
-        result = forecaster.forecast(read_text(layout(table))).to_pandas()
+        result = forecaster.predict(read_text(layout(table))).to_pandas()
         assert list(result.time) == list(times[-3:]) * 2, name
         assert result.forecast.tolist() == pytest.approx(values[:, -season:][:, :3].ravel()), name
 
@@ -208,6 +221,7 @@ def test_names_land_on_their_own_columns(read_text, text):
     ("text", "cause"),
     [
         ("date net sales\n2024-01-01 1\n2024-01-02 2\n", "2 fields and the header has 3"),
+        ("date        a  b\n2024-01-01  1  2\n2024-01-02     3\n2024-01-03  4  5\n", "Row 3 has a blank"),
         ("päivä,y\n2024-01-01,1,234\n2024-01-02,2,345\n", "3 fields and the header has 2"),
         ("date\ty\n2024-01-01\t1\t2\n2024-01-02\t2\t3\n", "3 fields and the header has 2"),
         ("day,a\n1,5\n2,6\n3,7\n\nday,b,c\n1,5,1\n2,6,1\n3,7,1\n", "several tables: a second header is in row 6"),

@@ -185,7 +185,7 @@ def _loaded(model: Path, table: str, settings: Flags) -> tuple["lc.Forecaster", 
 
 
 def _read(path: Any, settings: Flags) -> "Table":
-    from longcast.tables.parquet import is_parquet
+    from longcast.disk.datasets import is_parquet
 
     if "ray" in settings and not settings.get("read_here") and is_parquet(Path(path).expanduser()):
         return path  # for the workers to read

@@ -15,13 +15,14 @@ from ray.data.context import ShuffleStrategy
 
 from longcast.cluster.relay import Relayed, values
 from longcast.data.timeline import hashes
+from longcast.disk.datasets import is_parquet
 from longcast.errors import LongcastError
 from longcast.ingest.rows import number_series
 from longcast.ingest.source import Layout
 from longcast.tables import Table, as_frame
 from longcast.tables.axis import settle_times
 from longcast.tables.pandas_frames import without_missing_codes
-from longcast.tables.parquet import PIECE_CELLS, Piece, is_parquet, parquet_pieces, with_times
+from longcast.tables.parquet import PIECE_CELLS, Piece, parquet_pieces, with_times
 from longcast.tables.reader import naming
 
 Read = Callable[[], pd.DataFrame]

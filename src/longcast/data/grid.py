@@ -170,6 +170,8 @@ class Grid(Settings):
             return f"steps of {_count(self.stride // DAY, 'month')}"
         if self.clock == "slots" and [slot // DAY for slot in self.slots] == [0, 1, 2, 3, 4]:
             return "business days"
+        if self.slots and self.duration > DAY:
+            return f"{_count(len(self.slots), 'day')} a week"
         units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000}
         name = next((name for name, size in units.items() if self.duration % size == 0), "millisecond")
         steps = f"steps of {_count(self.duration / units[name], name)}"

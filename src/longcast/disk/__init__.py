@@ -1,1 +1,1 @@
-"""Files that are written whole or not at all, the archive format with its migrations, and scratch space."""
+"""Bytes on disk: files written whole, compression, encodings, the archive format, and scratch space."""

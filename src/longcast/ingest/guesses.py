@@ -11,7 +11,7 @@ from longcast.ingest.roles import is_number
 TARGET_WORDS = "target|y|sales|sold|demand|load|close|volume|quantity|qty|cnt|count|rentals|value|销量|销售额|收盘|负荷"
 KNOWN_WORDS = "forecast|holiday|promo|promotion|discount|event|workingday|weekday|planned|节假日|促销"
 USUAL_CODES = (-99, -999, -9999, -99999, -999.9, -99.9, -99.99, 9999, 99999, 999999)
-INDEX_WORDS = "no|id|index|instant|unnamed|year|yr|month|mnth|week|day|hour|hr|minute"
+INDEX_WORDS = "no|id|index|instant|unnamed|year|yr|quarter|month|mnth|week|day|hour|hr|minute"
 MOST_ID_COLUMNS = 4
 
 

@@ -7,9 +7,18 @@ import numpy as np
 import pandas as pd
 
 from longcast.errors import LongcastError, listing
-from longcast.tables.axis import join_parts
+from longcast.tables.axis import dated, join_parts
 from longcast.tables.cells import as_cells, matches
-from longcast.tables.conventions import HEADINGS, MONTHS, PART_NAMES, TIME_NAME, TOTAL, is_named, names_a_time
+from longcast.tables.conventions import (
+    DOTTED_MONTH,
+    HEADINGS,
+    MONTHS,
+    PART_NAMES,
+    TIME_NAME,
+    TOTAL,
+    is_named,
+    names_a_time,
+)
 from longcast.tables.dates import looks_like_time, read_times
 from longcast.tables.limits import check_shape
 from longcast.tables.numbers import parse_numbers
@@ -17,7 +26,7 @@ from longcast.tables.reading import Reading
 from longcast.tables.times import dates_in_digits, time_columns
 
 TARGET = "longcast target"  # in a frame's attrs: the column that its layout shows to hold the series
-FEWEST_TIMES, MANY_ROWS = 3, 2**22
+FEWEST_TIMES, FEWEST_STEPS, MANY_ROWS = 3, 10, 2**22
 
 
 @lru_cache(maxsize=16)
@@ -28,18 +37,19 @@ def time_headings(names: tuple[str, ...]) -> tuple[str, dict[str, str]]:
         for kind, pattern in HEADINGS.items()
     }
     texts = as_cells(found["time"].values())
-    dated = looks_like_time(texts) if len(texts) >= FEWEST_TIMES else np.zeros(len(texts), bool)
-    coarse = dated & matches(texts, r".*(?:q|季度|h[12]).*")
-    dated &= ~coarse | (coarse.sum() == dated.sum())  # quarters among months are their totals
-    found["time"] = {name: text for (name, text), keep in zip(found["time"].items(), dated, strict=True) if keep}
+    timely = looks_like_time(texts) | matches(texts, DOTTED_MONTH)
+    coarse = timely & matches(texts, r".*(?:q|季度|h[12]).*")
+    timely &= ~coarse | (coarse.sum() == timely.sum())  # quarters among months are their totals
+    found["time"] = {name: text for (name, text), keep in zip(found["time"].items(), timely, strict=True) if keep}
     kind = max(found, key=lambda kind: len(found[kind]))
-    if kind == "number" and found[kind]:  # years or dates in digits, and not the numbers of sensors
+    if kind == "number":
         numbers = pd.Series(map(float, found[kind].values()))
-        in_order = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
-        timely = numbers.is_unique and in_order and (_are_years(numbers) or dates_in_digits(numbers) is not None)
-        kind = "month" if numbers.tolist() == list(range(1, 13)) else kind if timely else ""
-        return kind, found["number"] if kind else {}
-    return (kind, found[kind]) if len(found[kind]) >= FEWEST_TIMES else ("", {})
+        if numbers.tolist() == list(range(1, 13)):
+            return "month", found[kind]
+        if not _are_times(numbers):
+            return "", {}
+    fewest = FEWEST_STEPS if kind in ("week", "step") else FEWEST_TIMES  # d1, d2 and d3 may be any three inputs
+    return (kind, found[kind]) if len(found[kind]) >= fewest else ("", {})
 
 
 def as_long(frame: pd.DataFrame, reading: Reading, notes: list[str], left_out: list[str]) -> pd.DataFrame:
@@ -48,14 +58,15 @@ def as_long(frame: pd.DataFrame, reading: Reading, notes: list[str], left_out: l
     if any(frame[name].dtype.kind == "M" for name in axes):
         return frame
     kind, headings = time_headings(tuple(frame.columns))
-    if len(headings) < FEWEST_TIMES or not len(frame):
+    if not headings or not len(frame):
         return frame
     later = frame.columns[frame.columns.get_loc(next(iter(headings))) :]
     totals = [name for name in later if name not in headings and frame[name].dtype.kind in "iuf"]
     labels = frame.drop(columns=[*headings, *totals])
     axes = [name for name in axes if name in labels and (names_a_time(name) or labels[name].dtype.kind == "O")]
     year = _year_column(labels) if kind in ("month", "quarter", "week") else None
-    if set(time_columns(labels[axes])) - {year} or (kind in ("month", "quarter") and year is None):
+    down = time_columns(labels[axes] if kind in ("time", "number") else labels[[*{*axes, *dated(labels)}]])
+    if set(down) - {year} or (kind in ("month", "quarter") and year is None):
         return frame
     times = _times(kind, headings, reading, by_year=year is not None)
     check_shape(len(frame) * len(times), labels.shape[1] + 2)
@@ -85,6 +96,14 @@ def as_across(frame: pd.DataFrame, labels: list[str], time: str) -> pd.DataFrame
     return wide.set_axis(wide.columns.astype(str), axis=1).rename_axis(columns=None).reset_index()
 
 
+def _are_times(numbers: pd.Series) -> bool:
+    """Years or dates in digits keep an order and a pace. The numbers of sensors, or a row of data, do not."""
+    gaps = numbers.diff()[1:]
+    if len(gaps) < 2 or not ((gaps > 0).all() or (gaps < 0).all()):
+        return False
+    return (gaps == gaps.median()).mean() > 0.6 if _are_years(numbers) else dates_in_digits(numbers) is not None
+
+
 def _are_years(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf" and bool(column.between(1700, 2200).all())
 
@@ -109,7 +128,7 @@ def _times(kind: str, headings: dict[str, str], reading: Reading, by_year: bool)
 def _summing_rows(labels: pd.DataFrame, values: pd.DataFrame) -> np.ndarray:
     """Rows that are called a total, and either lack some label or close the table with the sum of the rest."""
     words = [matches(as_cells(labels[name]), f"(?i){TOTAL}") for name in labels if labels[name].dtype.kind == "O"]
-    called = np.any([np.zeros(len(labels), bool), *words], axis=0)
+    called = np.any([np.zeros(len(labels), bool), *(each for each in words if each.mean() <= 0.5)], axis=0)
     lacking = labels.loc[:, labels[~called].notna().all()].isna().any(axis=1).to_numpy()
     summing = called & lacking
     if called[-1] and not summing[-1]:
@@ -120,8 +139,10 @@ def _summing_rows(labels: pd.DataFrame, values: pd.DataFrame) -> np.ndarray:
 def _stacked(labels: pd.DataFrame, times: pd.Series, values: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, column in labels.items():
-        roomy = values.size > MANY_ROWS and column.dtype.kind == "O"  # or the ids would outweigh the values
+        if column.dtype.kind == "O":  # an empty label, such as no province, still tells a series apart
+            column = column.astype(object).fillna("").infer_objects() if column.hasnans else column
+            column = column.astype("category") if values.size > MANY_ROWS else column  # or ids outweigh the values
         own = f"{name} (label)" if name in ("time", "value") else name
-        columns[own] = (column.astype("category") if roomy else column).array.repeat(len(times))
-    places = np.tile(np.arange(len(times)), len(values))
-    return pd.DataFrame(columns | {"time": times.array.take(places), "value": values.to_numpy().ravel()}, copy=False)
+        columns[own] = column.array.repeat(len(times))
+    tiled = np.tile(times, len(values)) if isinstance(times.dtype, np.dtype) else pd.concat([times] * len(values)).array
+    return pd.DataFrame(columns | {"time": tiled, "value": values.to_numpy().ravel()}, copy=False)

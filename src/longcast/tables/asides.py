@@ -29,7 +29,7 @@ def find_asides(body: pa.Table, head: Survey, start: int, header: list[str | Non
     notes = headed | odd.total | (odd.words & (odd.cells.filled.sum(1) == 1))
     asides = (notes | odd.footers(notes)) & ~odd.only_lacking_a_key()
     first = odd.rows[odd.opening_a_table(headed, same_header)].min(initial=len(body))
-    if first < len(body) / 2:
+    if first <= len(body) / 2:
         raise LongcastError(
             f"It holds several tables: a second header is in row {start + first + 1:,}. Save each in its own file."
         )
@@ -55,7 +55,7 @@ class _OddRows:
         self.valued = (cells.number & numeric).any(1) | cells.time.any(1)
         self.words = ~self.valued & ~cells.where(r"\d[^\pL]*")[:, head.key]  # and not just a mistyped key
         self.unlike_key = ~cells.where(r"\d.*")[:, head.key]
-        self.total = cells.where(TOTAL).any(1)
+        self.total = cells.where(TOTAL).any(1) & (not head.across)  # there `as_long` can check the sums
         self.data = np.ones(len(body), bool)  # over the whole body
         self.data[blank] = self.data[rows] = False
         last = np.flatnonzero(self.data).max(initial=-1)

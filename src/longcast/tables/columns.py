@@ -11,7 +11,15 @@ import pyarrow.compute as pc
 from longcast.errors import LongcastError
 from longcast.tables.axis import is_clock
 from longcast.tables.cells import MISSING, AmbiguousError, Cells, blank_out, cast, matches, plain, tidy
-from longcast.tables.conventions import CLOCK_NAME, MONTHS, is_named, names_a_date, names_a_time, names_an_id
+from longcast.tables.conventions import (
+    CLOCK_NAME,
+    DOTTED_MONTH,
+    MONTHS,
+    is_named,
+    names_a_date,
+    names_a_time,
+    names_an_id,
+)
 from longcast.tables.dates import looks_like_time, read_times
 from longcast.tables.numbers import CURRENCY_CODES, NUMBER, WORDS, are_percentages, decimal_marks, read_numbers
 from longcast.tables.reading import Reading
@@ -93,7 +101,7 @@ def _is_month(name: str, cells: Cells) -> bool:
     if not names_a_time(name) or not pc.any(pc.match_substring(sample := cells[:SAMPLE], ".")).as_py():
         return False
     cut_short = r"|[12]\d{3}\.\d" * bool(matches(sample, r".*\.(?:0\d|1[12])").any())
-    return bool(matches(sample, r"[12]\d{3}\.(?:0\d|1[0-2])|[01]\d\.[12]\d{3}" + cut_short).all())
+    return bool(matches(sample, DOTTED_MONTH + cut_short).all())
 
 
 def _machine_numbers(cells: Cells, reading: Reading, usual_mark: str | None) -> Cells | None:

@@ -87,6 +87,7 @@ TIMES = (
 )
 # Each of those has a year and another part. So short a pattern is quick to compile, and rules out most ids.
 TIME_SIGN = r".*\d\D+\d.*|\d.*\D.*|\d{8}.*|[adefgjlmnos]\D{2,13}\d\d(?:\d\d)?"
+DOTTED_MONTH = r"[12]\d{3}\.(?:0\d|1[0-2])|[01]\d\.[12]\d{3}"  # could as well be a number
 # An interval is known by its start. The first group of each pattern is that start.
 INTERVAL = r"^(.*\d:\d\d.*?|.{6,}?)(?: (?:-|to|bis) | ?[\x{2013}~至] ?).*\d.*$"
 ISO_INTERVAL = r"^(\d{4}-\d\d-\d\d[^/]*)/\d{4}-.*$"

@@ -3,8 +3,6 @@
 import csv
 import io
 import re
-import string
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +11,8 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from longcast.errors import LongcastError, LongcastWarning
+from longcast.disk.text import as_utf8
+from longcast.errors import LongcastError
 from longcast.tables.cells import as_cells, as_grid, matches, plain
 from longcast.tables.dates import looks_like_time
 from longcast.tables.header import Fields
@@ -21,10 +20,7 @@ from longcast.tables.limits import check_shape
 from longcast.tables.numbers import NUMBER
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-# Each further code page takes some short headings from these: Big5 would take "µg/m³".
-CODE_PAGES = ["cp1252", "gb18030", "cp932", "cp949", "cp1251"]
 _STAMP = rb"(?<!\S)(\d+[-./]\d+[-./]\d+ \d\d?:\d\d\S*)"
-_NOT_TEXT = "It is not a text, xlsx, xls or Parquet file. If it is text, pass encoding= (--encoding)."
 _HEAD_BYTES = 2**20
 _BATCH_ROWS = 50_000
 
@@ -42,10 +38,8 @@ def text_notes(encoding: str, separator: str, decimal_mark: str | None) -> list[
 
 
 def read_delimited(data: bytes, encoding: str | None) -> Delimited:
-    data, encoding = _as_utf8(data, encoding)
+    data, encoding = as_utf8(data, encoding)
     head = data[:_HEAD_BYTES].decode(errors="ignore")
-    if head.count("\0") > len(head) / 20:
-        raise LongcastError(_NOT_TEXT)
     lines = list(islice(io.StringIO(head, newline=""), 300))
     try:
         separator = _separator(lines)
@@ -56,39 +50,8 @@ def read_delimited(data: bytes, encoding: str | None) -> Delimited:
     if separator == " " and _names_whole_stamps(lines):
         data = re.sub(_STAMP, rb'"\1"', data)
     grid, lengths = _any_rows(data, separator)
-    return Delimited(grid, encoding, separator, Fields(lengths, separator))
-
-
-def _as_utf8(data: bytes, stated: str | None) -> tuple[bytes, str]:
-    import chardet
-
-    words, known = _foreign_words(data), ["utf-8", "utf-8-sig", "utf-16", "utf-32", *CODE_PAGES]
-    encoding = stated or chardet.detect(words, include_encodings=known, compat_names=False)["encoding"]
-    if encoding is None:
-        raise LongcastError(_NOT_TEXT)
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        raise LongcastError(
-            f"It does not read as {encoding} text. Name its encoding with encoding= (--encoding)."
-        ) from None
-    if not stated and encoding in CODE_PAGES:
-        example = words.split(b"\n")[0].decode(encoding, "ignore")[:40]
-        warnings.warn(f"{guess_note(encoding)} It gives words such as {example!r}.", LongcastWarning, stacklevel=2)
-    return text.removeprefix("\ufeff").encode(), encoding
-
-
-def guess_note(encoding: str) -> str:
-    return f"The file's encoding was guessed as {encoding}; if its letters look wrong, give encoding= (--encoding)."
-
-
-def _foreign_words(data: bytes) -> bytes:
-    """The words with a byte outside ASCII. Only they tell encodings apart, and a table's digits would drown them."""
-    words = []
-    for match in islice(re.finditer(rb"[\x80-\xff][^\n\r\t,;]*", b"" if data.isascii() else data), 2000):
-        before = data[max(match.start() - 20, 0) : match.start()]
-        words.append(before[len(before.rstrip(b"\0 (" + string.ascii_letters.encode())) :] + match[0])
-    return b"\n".join(dict.fromkeys(words))
+    ends = np.array([len(line.rstrip()) for line in data.splitlines()] if separator == " " else [])
+    return Delimited(grid, encoding, separator, Fields(lengths, separator, ends if len(ends) == len(grid) else None))
 
 
 def _names_whole_stamps(lines: list[str]) -> bool:

@@ -24,6 +24,7 @@ class Fields:
 
     counts: np.ndarray
     separator: str
+    ends: np.ndarray | None = None  # of text aligned with spaces: the length of each line
 
     def without_prose(self, above: Rows) -> Rows:
         """Between spaces every word is a field, so a line with too many is a sentence, as is all above it."""
@@ -44,9 +45,18 @@ class Fields:
             raise self._mismatch(header, start)
         return names
 
-    def check_overflow(self, grid: pa.Table, header: int, data: Mask) -> None:
-        """Refuse a number that spills past the names: an unquoted 1,234 would shift or cut the values of its row."""
-        if (named := int(self.counts[header])) < grid.num_columns:
+    def check_rows(self, grid: pa.Table, header: int, data: Mask) -> None:
+        """Refuse a row whose values have shifted: by an unquoted 1,234, or by a blank among spaces."""
+        named = int(self.counts[header])
+        if self.ends is not None:
+            holed = (
+                data
+                & (self.counts < named)
+                & (self.ends >= self.ends[data & (self.counts >= named)].min(initial=2**30))
+            )
+            if holed.any():
+                raise LongcastError(f"Row {holed.argmax() + 1:,} has a blank, and spaces hide where. Write NA in it.")
+        if named < grid.num_columns:
             spilled = data & matches(plain(grid.column(named)), NUMBER) & flags(grid.column(0).is_valid())
             if spilled.any():
                 raise self._mismatch(header, int(spilled.argmax()))

@@ -41,7 +41,7 @@ def find_table(grid: pa.Table, fields: Fields | None = None) -> Layout:
     if not keep.any():
         raise LongcastError("It has a header but no rows of data. Export the table again.")
     if fields and header is not None:
-        fields.check_overflow(grid, header, keep)
+        fields.check_rows(grid, header, keep)
     body = grid[start:] if keep[start:].all() else grid.filter(keep)
     names = column_names(above[:start], header, [len(body) - column.null_count for column in body.columns])
     columns, beside = _columns(body, names, head)
@@ -55,12 +55,11 @@ def find_table(grid: pa.Table, fields: Fields | None = None) -> Layout:
 def survey(grid: pa.Table) -> Survey:
     """The top of a grid. Times that run across a row are headings, so they and all above them count as words."""
     head = Survey.of(grid)
-    for row in np.flatnonzero((head.number | head.time).sum(1) >= 3)[:2]:
-        kind, headings = time_headings(tuple(cell or "" for cell in _rows(grid[row : row + 1])[0]))
-        if headings and (kind != "time" or head.time[row + 1 : row + 2].sum() < 3):
+    for row in np.flatnonzero((head.number | head.time).sum(1) >= 3)[:1]:
+        _, headings = time_headings(tuple(cell or "" for cell in _rows(grid[row : row + 1])[0]))
+        if headings and head.time[row + 1 : row + 2].sum() < 3:
             head.number[: row + 1] = head.time[: row + 1] = False
             head.across = True
-            break
     return head
 
 

@@ -6,7 +6,6 @@ COLUMNS = 50_000
 CELLS = 1_000_000_000
 MAPPED_CELLS = 1_000_000_000_000  # of Parquet files, which are kept on disk
 SHEET_CELLS = 50_000_000  # the rectangle from A1 to the farthest cell, which the workbook reader holds whole
-UNPACKED_BYTES = 2 * 2**30
 
 
 def check_shape(rows: int, columns: int, most_cells: int | None = None) -> None:
@@ -18,11 +17,4 @@ def check_shape(rows: int, columns: int, most_cells: int | None = None) -> None:
         raise LongcastError(
             f"It spans {rows:,} rows by {columns:,} columns and the limit is {most_cells:,} cells. "
             "Delete any stray cells far from the table, or split it."
-        )
-
-
-def check_unpacked(size: int) -> None:
-    if size > UNPACKED_BYTES:
-        raise LongcastError(
-            f"It unpacks to more than the limit of {UNPACKED_BYTES / 2**30:g} GiB. Unpack it yourself, or use Parquet."
         )

@@ -1,18 +1,16 @@
 """Parquet files and folders, whole or in pieces."""
 
-import json
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from longcast.disk import scratch
+from longcast.disk.datasets import current_files
 from longcast.errors import LongcastError
 from longcast.tables import limits
 from longcast.tables.cells import as_cells
@@ -23,9 +21,7 @@ from longcast.tables.pandas_frames import check_names, from_arrow, with_plain_co
 from longcast.tables.reading import Reading
 from longcast.tables.times import time_columns
 
-PARQUET = b"PAR1"
 PIECE_CELLS = 2**21
-_EXPORT = "whose files alone do not say which rows are current. Export it as plain Parquet."
 
 
 @dataclass(frozen=True)
@@ -45,13 +41,6 @@ class Piece:
         frame = with_plain_columns(from_arrow(table)).reset_index(drop=True)
         group = np.arange(len(self.rows)).repeat(self.rows if len(self.keys.columns) else 0)
         return frame.assign(**{name: column.array.take(group) for name, column in self.keys.items()})
-
-
-def is_parquet(path: Path) -> bool:
-    if not path.is_file():
-        return path.is_dir()
-    with path.open("rb") as file:
-        return file.read(len(PARQUET)) == PARQUET
 
 
 def read_parquet(source: Path | bytes, reading: Reading) -> pd.DataFrame:
@@ -107,7 +96,7 @@ def _files(root: Path, reading: Reading) -> tuple[list[Any], pd.DataFrame]:
     """Each file, and the values in the names of its folders."""
     from pyarrow import dataset
 
-    if not (paths := [root] if root.is_file() else _current_files(root)):
+    if not (paths := [root] if root.is_file() else current_files(root)):
         raise LongcastError("It is a folder without Parquet files. Name a file inside it.")
     # Folder names such as store=007 are read as text, since Arrow's own guess drops the zeros.
     folders = (part for path in paths for part in path.relative_to(root).parts[:-1])
@@ -120,39 +109,3 @@ def _files(root: Path, reading: Reading) -> tuple[list[Any], pd.DataFrame]:
     keys = typed_frame(cells, reading, ".").reindex(range(len(files)))
     merged = [name for name in names if keys[name].nunique() < len(set(cells[name].drop_null().to_pylist()))]
     return files, keys.assign(**{name: cells[name].to_pandas() for name in merged})  # such as 1.1 and 1.10
-
-
-def _current_files(root: Path) -> list[Path]:
-    """Every Parquet file under a folder, whatever its name and through links, except those that are superseded."""
-    paths, seen = [], set()
-    for name, folders, files in os.walk(root, followlinks=True, onerror=_raise):
-        if (folder := Path(name)).resolve() in seen:
-            folders.clear()
-            continue
-        seen.add(folder.resolve())
-        if "_delta_log" in folders:
-            paths += _delta_files(folder)
-            folders.clear()
-            continue
-        if ".hoodie" in folders or any(file.endswith(".metadata.json") for file in files):
-            raise LongcastError(f"It is an Iceberg or Hudi table, {_EXPORT}")
-        folders[:] = sorted(name for name in folders if "=" in name or not name.startswith((".", "_")))
-        shown = [folder / name for name in files if not name.startswith((".", "_"))]
-        paths += [path for path in shown if path.suffix.lower() in (".parquet", ".pq", ".parq") or is_parquet(path)]
-    return sorted(paths)
-
-
-def _delta_files(table: Path) -> list[Path]:
-    """Those that a Delta Lake's log has added and not removed since."""
-    commits = sorted((table / "_delta_log").glob("[0-9]" * 20 + ".json"))
-    actions = [json.loads(line) for commit in commits for line in commit.read_bytes().splitlines() if line.strip()]
-    whole = commits and int(commits[-1].stem) == len(commits) - 1
-    mapped = any("physicalName" in action.get("metaData", {}).get("schemaString", "") for action in actions)
-    if not whole or mapped or any(action.get("add", {}).get("deletionVector") for action in actions):
-        raise LongcastError(f"It is a Delta table with a shortened log, deleted rows or renamed columns, {_EXPORT}")
-    last = {action[verb]["path"]: verb for action in actions for verb in ("add", "remove") if verb in action}
-    return [table / unquote(path) for path, verb in last.items() if verb == "add"]
-
-
-def _raise(error: OSError) -> None:
-    raise error

@@ -12,20 +12,22 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from longcast.disk.datasets import PARQUET, is_parquet
 from longcast.disk.files import PathLike
+from longcast.disk.packing import DAMAGE, load
+from longcast.disk.text import CODE_PAGES, guess_note
 from longcast.errors import LongcastError, suggestion
 from longcast.tables.across import as_long
 from longcast.tables.axis import dated, settle_times
 from longcast.tables.cells import as_cells
 from longcast.tables.columns import decimal_mark, typed_frame
-from longcast.tables.delimited import CODE_PAGES, guess_note, read_delimited, text_notes
+from longcast.tables.delimited import read_delimited, text_notes
 from longcast.tables.layout import find_table
 from longcast.tables.limits import check_shape
 from longcast.tables.pandas_frames import without_missing_codes
-from longcast.tables.parquet import PARQUET, is_parquet, read_parquet
+from longcast.tables.parquet import read_parquet
 from longcast.tables.quick import read_clean
 from longcast.tables.reading import Reading
-from longcast.tables.source import DAMAGE, load
 from longcast.tables.workbook import WORKBOOKS, read_sheet
 
 log = logging.getLogger("longcast")

@@ -12,7 +12,6 @@ from longcast.tables.reading import Reading
 from longcast.tables.zones import in_zone, skipped_hour
 
 SAMPLE = 200
-_CLOCK_DIGITS = {6: 0, 8: 0, 10: 2, 12: 4, 14: 6}  # 202106, 20210628, 2021062814 and so on
 _UNIX_SECONDS = (3e8, 4.2e9)  # 1979 to 2103
 _SERIAL_DAYS = (10_000, 73_000)  # 1927 to 2099, as a spreadsheet counts
 
@@ -66,25 +65,17 @@ def dates_in_digits(numbers: pd.Series) -> pd.Series | None:
 
 
 def _calendar_digits(values: np.ndarray, name: object) -> np.ndarray | None:
-    length = len(str(values.max()))
-    if length not in _CLOCK_DIGITS:
+    if (length := len(str(values.max()))) not in (6, 8, 10, 12, 14):  # 202106, 20210628, 2021062814 and so on
         return None
-    date, clock = np.divmod(values, 10 ** _CLOCK_DIGITS[length])
-    date, clock = date * 100 + 1 if length == 6 else date, clock * 10 ** (6 - _CLOCK_DIGITS[length])
-    year, month, hour, minute, second = (
-        date // 10_000,
-        date // 100 % 100,
-        clock // 10_000,
-        clock // 100 % 100,
-        clock % 100,
-    )
+    rest = values * 10 ** (14 - length) + 10**6 * (length == 6)
+    year, (month, day, hour, minute, second) = rest // 10**10, (rest // 10**place % 100 for place in (8, 6, 4, 2, 0))
     if year.min() < 1800 or year.max() > 2200 or hour.max() > 24 or max(minute.max(), second.max()) > 59:
         return None
     numbered = 13 < month.max() <= 53 and month.min() == 1 and year.min() < year.max()
     if length == 6 and (numbered or is_named(name, ".*(?:week|woche|周).*")):
         stamps = week_starts(name, year, month)
     else:
-        stamps = calendar_days(year, month, date % 100) + (hour * 3600 + minute * 60 + second).astype("timedelta64[s]")
+        stamps = calendar_days(year, month, day) + (hour * 3600 + minute * 60 + second).astype("timedelta64[s]")
     return None if np.isnat(stamps).any() else stamps.astype("datetime64[us]")
 
 

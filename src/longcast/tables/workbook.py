@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
+from longcast.disk.packing import ZIP
 from longcast.errors import LongcastError, listing, suggestion
 from longcast.tables import limits
 from longcast.tables.cells import as_grid
 from longcast.tables.layout import survey
-from longcast.tables.source import ZIP
 
 WORKBOOKS = (ZIP, b"\xd0\xcf\x11\xe0")
 _FILLED_CELL = re.compile(rb'[<:]c [^>]*?r="([A-Z]+)(\d+)"[^>/]*>')

@@ -1,16 +1,11 @@
 """A frame as a file, in the format that its extension names."""
 
-import bz2
 import codecs
-import gzip
 import io
 import json
-import lzma
 import re
 import sys
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -20,17 +15,12 @@ import pandas as pd
 import pyarrow as pa
 
 from longcast.disk.files import PathLike, check_writable, replacing
+from longcast.disk.packing import PACKERS, opened
 from longcast.errors import LongcastError
 from longcast.tables.cells import FORMULA, spell
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
-_PACKINGS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file),
-    ".bz2": lambda file: bz2.open(file, "wb"),  # noqa: SIM115
-    ".xz": lambda file: lzma.open(file, "wb"),  # noqa: SIM115
-    ".zst": lambda file: pa.CompressedOutputStream(file, "zstd"),
-}
 
 
 def check_output(path: PathLike | None) -> None:
@@ -50,7 +40,7 @@ def write(frame: pd.DataFrame, path: PathLike | None) -> None:
         return
     check_output(path)
     kind, packing = _format(Path(path))
-    with replacing(path) as draft, _opened(draft, packing, Path(path).stem) as file:
+    with replacing(path) as draft, opened(draft, packing, Path(path).stem) as file:
         if kind in _SEPARATORS:
             if not packing and not _is_ascii(frame):  # without the mark, Excel takes UTF-8 for a code page
                 file.write(codecs.BOM_UTF8)
@@ -81,7 +71,7 @@ def _format(path: Path) -> tuple[str, str]:
     last, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
     if last in _SEPARATORS or last in _WRITERS:
         return last, ""
-    if (last in _PACKINGS or last == ".zip") and inner in _SEPARATORS:
+    if (last in PACKERS or last == ".zip") and inner in _SEPARATORS:
         return inner, last
     if path.exists() and not path.is_file():  # a pipe or a device
         return ".csv", ""
@@ -89,20 +79,6 @@ def _format(path: Path) -> tuple[str, str]:
         f"Cannot write {path}: its extension names no known format. "
         "Use .csv, .tsv, .parquet, .xlsx or .json; .csv and .tsv may end in .gz, .bz2, .xz, .zst or .zip."
     )
-
-
-@contextmanager
-def _opened(path: Path, packing: str, member: str) -> Iterator[IO[bytes]]:
-    with path.open("wb") as file:
-        if packing == ".zip":
-            archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED)
-            with archive, archive.open(member, "w", force_zip64=True) as packed:
-                yield packed
-        elif packing:
-            with _PACKINGS[packing](file) as packed:
-                yield packed
-        else:
-            yield file
 
 
 def _write_delimited(frame: pd.DataFrame, file: Any, separator: str) -> None:
