@@ -1,6 +1,7 @@
 """How fast `read` is beside pyarrow, and how it scales.
 
 python benchmarks/reading.py [--rows 10000000]
+python benchmarks/reading.py --shapes          # a small file, a wide one, and times across the columns
 python benchmarks/reading.py FOLDER            # rows and span of each file in it
 """
 
@@ -9,6 +10,8 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +70,26 @@ def compare(rows: int) -> None:
             print(f"10x the {grown}: {ours / seconds:.1f}x the time, {peak / megabytes:.1f}x the memory")
 
 
+def shapes() -> None:
+    """Processor time, which a busy machine distorts least."""
+    random, days = np.random.default_rng(0), pd.date_range("2000", periods=5000, name="date")
+    sales = [",".join(map(str, random.poisson(3 * mean, 2000))) for mean in range(20)]
+    header = ",".join(["item", *days[:2000].astype(str)])
+    texts = {
+        "150 rows": pd.DataFrame({"y": random.normal(100, 9, 150).round(2)}, days[:150]).to_csv(),
+        "5,000 rows by 200 columns": pd.DataFrame(random.normal(100, 9, (5000, 200)).round(2), days).to_csv(),
+        "30,000 series by 2,000 days": "\n".join([header, *(f"s{n},{sales[n % 20]}" for n in range(30_000))]),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for (shape, text), repeats in zip(texts.items(), (50, 5, 1), strict=True):
+            (path := Path(folder, "table.csv")).write_text(text)
+            theirs, ours = (
+                1000 * min(timeit.repeat(reader, timer=time.process_time, number=1, repeat=repeats))
+                for reader in (lambda: csv.read_csv(path).to_pandas(), lambda: read(path))
+            )
+            print(f"{shape}: pyarrow {theirs:,.1f} ms, longcast {ours:,.1f} ms")
+
+
 def survey(folder: Path) -> None:
     for path in sorted(path for path in folder.iterdir() if path.suffix != ".md"):
         try:
@@ -83,8 +106,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--shapes", action="store_true")
     arguments = parser.parse_args()
     if arguments.folder:
         survey(arguments.folder)
+    elif arguments.shapes:
+        shapes()
     else:
         compare(arguments.rows)

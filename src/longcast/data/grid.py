@@ -211,6 +211,8 @@ class Grid(Settings):
         moves = actual - regular
         odd = (moves != 0) & ~np.isin(actual, [to for _, to in self.moved])
         near = (moves % DAY == 0) & (np.abs(moves) < min(self.duration / 2, LONGEST_MOVE))
+        if self.clock == "months":  # the 31st is another way to label a month, and not the next one come early
+            near &= actual.view("M8[us]").astype("M8[M]") == regular.view("M8[us]").astype("M8[M]")
         # Three in a row are a new schedule, and two dates for one step are series with days of their own.
         passing = not (odd[2:] & odd[1:-1] & odd[:-2]).any() and odd.sum() <= 1 + len(odd) / 3
         if not (odd.any() and near.all() and passing) or len(np.unique(regular)) < len(regular):

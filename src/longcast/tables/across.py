@@ -84,7 +84,8 @@ def as_long(frame: pd.DataFrame, reading: Reading, notes: list[str], left_out: l
         if "time" not in (joined := join_parts(parts, [])):
             return frame
         long["time"] = joined["time"]
-    long.attrs[TARGET] = "value"
+    percent = frame.attrs.get("percent", ())
+    long.attrs = {TARGET: "value", "percent": ["value"] * (len({*percent} & {*headings}) > len(headings) / 2)}
     return long
 
 

@@ -49,11 +49,8 @@ class Fields:
         """Refuse a row whose values have shifted: by an unquoted 1,234, or by a blank among spaces."""
         named = int(self.counts[header])
         if self.ends is not None:
-            holed = (
-                data
-                & (self.counts < named)
-                & (self.ends >= self.ends[data & (self.counts >= named)].min(initial=2**30))
-            )
+            shortest = self.ends[data & (self.counts >= named)].min(initial=2**30)
+            holed = data & (self.counts < named) & (self.ends >= shortest)
             if holed.any():
                 raise LongcastError(f"Row {holed.argmax() + 1:,} has a blank, and spaces hide where. Write NA in it.")
         if named < grid.num_columns:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from longcast.errors import LongcastError
 from longcast.tables import limits
+from longcast.tables.across import time_headings
 from longcast.tables.cells import blank_out
 from longcast.tables.columns import USUAL_MISSING, decimal_mark, typed_frame
 from longcast.tables.conventions import names_a_time, names_an_id
@@ -21,7 +22,7 @@ from longcast.tables.numbers import EITHER
 from longcast.tables.reading import Reading
 
 _HEAD_BYTES, _LONGEST_LINE, _ONE_THREAD_BYTES = 2**10, 2**23, 2**20
-_LABEL_COLUMNS = 8  # among these, whole numbers may be ids, with a leading zero in any row
+_LABEL_COLUMNS = 5  # among these, whole numbers may be ids, with a leading zero in any row
 _TEXT, _NUMBERS = pa.string(), (pa.int64(), pa.float64(), pa.null())
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?(Z)?)?)?")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(\.\d+)?")
@@ -51,17 +52,20 @@ def _read_like(head: str, path: Path, reading: Reading, notes: list[str]) -> pd.
         return None
     mark = mark or decimal_mark({name: columns[name] for name in names if types[name] == pa.string()}, reading, None)
     frame = typed_frame(columns, reading, mark, is_csv=True)
-    # The key is the first column that opens with a time, else a number. A title, total or empty row would spoil it.
-    kinds = [(dtype.kind, cell) for dtype, cell in zip(frame.dtypes, rows[0], strict=True)]
-    keys = [at for at, (kind, _) in enumerate(kinds) if kind == "M"]
-    keys = keys or [at for at, (_, cell) in enumerate(kinds) if cell[:1].isdigit() and not names_an_id(names[at])]
-    if not keys or kinds[keys[0]][0] not in "Mif" or frame[names[keys[0]]].hasnans:
-        return None
-    named = _LETTERED.fullmatch(names[keys[0]]) or (kinds[keys[0]][0] != "M" and _STAMP.fullmatch(names[keys[0]]))
-    if not named or columns[names[0]].null_count:
+    if columns[names[0]].null_count or not _is_all_data(frame, rows[0]):
         return None
     notes += text_notes("utf-8", separator, mark)
     return frame
+
+
+def _is_all_data(frame: pd.DataFrame, first: list[str]) -> bool:
+    """A title, a total or an empty row would spoil the key: the first column of times, else of numbers."""
+    kinds = {name: dtype.kind for name, dtype in frame.dtypes.items()}
+    keys = [name for name, kind in kinds.items() if kind == "M"]
+    if not keys and (headings := list(time_headings(tuple(kinds))[1])):
+        return all(kinds[name] in "if" for name in headings) and bool(frame[-1:][headings].notna().any(axis=None))
+    keys = keys or [name for name, cell in zip(kinds, first, strict=True) if cell[:1].isdigit()]
+    return kinds[keys[0]] in "Mif" and bool(_LETTERED.fullmatch(keys[0])) and not frame[keys[0]].array.isna().any()
 
 
 def _is_header(names: list[str], first: list[str]) -> bool:
