@@ -144,6 +144,13 @@ def test_the_command_that_inspect_prints_runs(cli):
     assert len(pd.read_csv("forecast.csv")) == 14 * 12
 
 
+def test_a_forecast_with_its_times_across(cli, tmp_path):
+    (tmp_path / "plan.csv").write_text("item,2021,2022,2023\ntea,1,2,3\n")
+    code, out, _ = cli("forecast", "plan.csv", "--horizon", "2", "--id", "item", "--model", "naive", "--across")
+    assert code == 0
+    assert out.splitlines()[:2] == ["item,target,cutoff,statistic,2024,2025", "tea,value,2023,forecast,3.0,3.0"]
+
+
 def test_standard_input(table, tmp_path):
     command = [sys.executable, "-m", "longcast", "forecast", "-", *map(str, ROLES), "--model", "naive"]
     done = subprocess.run(

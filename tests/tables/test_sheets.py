@@ -54,6 +54,16 @@ def test_no_series_is_lost_for_its_labels_or_a_late_start(read_text):
     assert lc.inspect(frame, id=["country", "part"]).series == 5
 
 
+def test_a_spreadsheets_day_counts_across(read_text):
+    frame = read_text("id" + "".join(f",{45292 + 7 * week}" for week in range(10)) + "\na" + ",5" * 10)
+    assert frame.time.tolist() == list(pd.date_range("2024", periods=10, freq="7D"))
+
+
+@pytest.mark.parametrize("row", ["1800,1900,2000", "400000000,500000000,600000000"])
+def test_a_first_row_that_looks_like_times_is_data_under_a_header(read_text, row):
+    assert read_text(f"Title\ndate,a,b,c\n2024-01-01,{row}\n2024-01-02,1,2,3\n").shape == (2, 4)
+
+
 def test_numbered_steps_across(read_text):
     text = "id" + "".join(f",d_{step}" for step in range(1, 13)) + "\na" + ",5" * 12
     assert read_text(text).time.tolist() == list(range(1, 13))

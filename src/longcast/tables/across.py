@@ -102,7 +102,12 @@ def _are_times(numbers: pd.Series) -> bool:
     gaps = numbers.diff()[1:]
     if len(gaps) < 2 or not ((gaps > 0).all() or (gaps < 0).all()):
         return False
-    return (gaps == gaps.median()).mean() > 0.6 if _are_years(numbers) else dates_in_digits(numbers) is not None
+    paced = ((gaps / gaps.median() - 1).abs() < 0.15).mean() > 0.6
+    return paced and (_are_years(numbers) or _as_dates(numbers) is not None)
+
+
+def _as_dates(numbers: pd.Series) -> pd.Series | None:
+    return dates_in_digits(numbers.rename("date" if len(numbers) >= FEWEST_STEPS else None))  # then 45292 is one too
 
 
 def _are_years(column: pd.Series) -> bool:
@@ -123,7 +128,7 @@ def _times(kind: str, headings: dict[str, str], reading: Reading, by_year: bool)
             f"Each row runs from {listing(list(headings)[:1])} into another year, so its year could be the first or "
             "the second. Give each row one calendar year, or put whole dates in the headings."
         )
-    return numbers if by_year or (dates := dates_in_digits(numbers)) is None else dates
+    return numbers if by_year or (dates := _as_dates(numbers)) is None else dates
 
 
 def _summing_rows(labels: pd.DataFrame, values: pd.DataFrame) -> np.ndarray:

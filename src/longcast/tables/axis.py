@@ -67,7 +67,7 @@ def _convert_digits(frame: pd.DataFrame, left_out: list[str]) -> pd.DataFrame:
 def join_parts(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """A column of years, and those that divide them, become one called "time"."""
     found = {part: [name for name in frame.columns if is_named(name, named)] for part, named in PART_NAMES.items()}
-    names = {part: each[0] for part, each in found.items() if len(each) == 1}
+    names = {part: each[0] for part, each in found.items() if each}
     if "year" not in names or dated(frame) or "time" in frame.columns:
         return frame
     values = {part: _part_numbers(frame[name]) for part, name in names.items()}

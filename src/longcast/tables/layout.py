@@ -57,7 +57,8 @@ def survey(grid: pa.Table) -> Survey:
     head = Survey.of(grid)
     for row in np.flatnonzero((head.number | head.time).sum(1) >= 3)[:1]:
         _, headings = time_headings(tuple(cell or "" for cell in _rows(grid[row : row + 1])[0]))
-        if headings and head.time[row + 1 : row + 2].sum() < 3:
+        named_above = head.filled[:row].sum(1).max(initial=0) >= head.filled[row].sum()
+        if headings and not named_above and head.time[row + 1 : row + 2].sum() < 3:
             head.number[: row + 1] = head.time[: row + 1] = False
             head.across = True
     return head

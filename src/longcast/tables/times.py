@@ -71,8 +71,8 @@ def _calendar_digits(values: np.ndarray, name: object) -> np.ndarray | None:
     year, (month, day, hour, minute, second) = rest // 10**10, (rest // 10**place % 100 for place in (8, 6, 4, 2, 0))
     if year.min() < 1800 or year.max() > 2200 or hour.max() > 24 or max(minute.max(), second.max()) > 59:
         return None
-    numbered = 13 < month.max() <= 53 and month.min() == 1 and year.min() < year.max()
-    if length == 6 and (numbered or is_named(name, ".*(?:week|woche|周).*")):
+    numbered = month.max() > 13 and month.min() == 1 and year.min() < year.max()
+    if length == 6 and month.max() <= 53 and (numbered or is_named(name, ".*(?:week|woche|周).*")):
         stamps = week_starts(name, year, month)
     else:
         stamps = calendar_days(year, month, day) + (hour * 3600 + minute * 60 + second).astype("timedelta64[s]")
