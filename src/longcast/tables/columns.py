@@ -28,7 +28,6 @@ SAMPLE = 200
 _THREADED_ROWS = 50_000
 _FLAG = r"([\d:]) [bcdefnprsuz]{1,3} *$"  # with which Eurostat marks a year's value, as in "80848 b"
 _LABEL = re.compile(rf"(?ai)(?!{'|'.join([*MONTHS, *WORDS, CURRENCY_CODES])})[a-z][a-z_ -]*\d*(?<! )")  # "store_12"
-_ZERO = pa.scalar("0")
 _LONGEST_NUMBER = 15  # digits; a longer one is an id, and float64 would round it
 USUAL_MISSING = [spelling for word in MISSING for spelling in (word, word.upper())] + ["NaN", "None"]
 
@@ -118,7 +117,7 @@ def _machine_numbers(cells: Cells, reading: Reading, usual_mark: str | None) -> 
 
 
 def _is_code(digits: Cells) -> bool:
-    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, _ZERO))).as_py()
+    padded = pc.any(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, pa.scalar("0", digits.type)))).as_py()
     return bool(padded or (pc.max(pc.binary_length(digits)).as_py() or 0) > _LONGEST_NUMBER)
 
 
