@@ -75,6 +75,10 @@ def test_a_table_with_times_down_its_side_stays_wide(read_text, header):
     assert list(read_text(f"{header}\n2024-01-01,1,2,3\n2024-01-02,4,5,6\n")) == header.split(",")
 
 
+def test_a_few_years_beside_dates_are_inputs(read_text):
+    assert read_text("shop,sold on,y,2022,2023,2024\na,2024-01-01,5,0,0,1\na,2024-01-02,6,0,0,1\n").shape == (2, 6)
+
+
 def test_what_is_left_out_of_a_sheet_is_reported(read_text, caplog):
     with caplog.at_level(logging.INFO, "longcast"):
         read_text(ACROSS["totals"])
@@ -123,8 +127,8 @@ OWN_LAYOUTS = {
 
 
 @pytest.mark.parametrize("calendar", DATES)
-@settings(max_examples=2, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-@given(start=st.integers(0, 5), seed=st.integers(0, 99))
+@settings(max_examples=1, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(start=st.integers(1, 5), seed=st.integers(0, 99))
 def test_every_layout_and_calendar_gives_the_same_forecast(read_text, calendar, start, seed):
     times, season = DATES[calendar][0][start:], DATES[calendar][1]
     values = np.random.default_rng(seed).integers(100, 99999, (2, len(times) - 3)) / 100

@@ -65,7 +65,9 @@ def as_long(frame: pd.DataFrame, reading: Reading, notes: list[str], left_out: l
     labels = frame.drop(columns=[*headings, *totals])
     axes = [name for name in axes if name in labels and (names_a_time(name) or labels[name].dtype.kind == "O")]
     year = _year_column(labels) if kind in ("month", "quarter", "week") else None
-    down = time_columns(labels[axes] if kind in ("time", "number") else labels[[*{*axes, *dated(labels)}]])
+    # Beside headings that are plainly times, a column of dates is a label, such as the day of a product's launch.
+    plain = kind == "time" or (kind == "number" and len(headings) >= FEWEST_STEPS)
+    down = time_columns(labels[axes if plain else [*{*axes, *dated(labels)}]])
     if set(down) - {year} or (kind in ("month", "quarter") and year is None):
         return frame
     times = _times(kind, headings, reading, by_year=year is not None)

@@ -52,7 +52,10 @@ def _read_like(head: str, path: Path, reading: Reading, notes: list[str]) -> pd.
         return None
     mark = mark or decimal_mark({name: columns[name] for name in names if types[name] == pa.string()}, reading, None)
     frame = typed_frame(columns, reading, mark, is_csv=True)
-    if columns[names[0]].null_count or not _is_all_data(frame, rows[0]):
+    key = next((name for name in names if pa.types.is_timestamp(columns[name].type)), "")  # the commonest case
+    if columns[names[0]].null_count or not (
+        (_LETTERED.fullmatch(key) and not columns[key].null_count) or _is_all_data(frame, rows[0])
+    ):
         return None
     notes += text_notes("utf-8", separator, mark)
     return frame
