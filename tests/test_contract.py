@@ -182,6 +182,14 @@ class TestFuture:
         first = forecast(model, table, id="store", horizon=3).groupby("store").date.min()
         assert first.to_dict() == {"A": pd.Timestamp("2024-01-11"), "B": pd.Timestamp("2024-01-13")}
 
+    def test_an_empty_target_or_an_empty_input_ahead_stops_nothing(self, model):
+        table = with_inputs(stores(A=wave(60), B=wave(60, 1), C=np.full(60, np.nan)))
+        table["z"] = table.y.where(table.store == "A")
+        fitted = forecaster(model, id="store", target=["y", "z"], steps=1, **supported(model, known="price")).fit(table)
+        rows = fitted.predict(table, fitted.future(table)).to_pandas()
+        assert (rows.store + rows.target).value_counts().to_dict() == {"Ay": 7, "Az": 7, "By": 7}
+        assert rows.forecast.between(7, 13).all()
+
     def test_a_missing_known_input_is_named(self, model):
         table = with_inputs(stores("2023-12-01", A=wave(41), B=wave(43)))
         if "known" not in model.roles:
@@ -473,7 +481,7 @@ class TestWeights:
         assert_frame_equal(first.predict(history).to_pandas(), second.predict(history).to_pandas(), atol=1e-5)
 
     def test_batches_of_zero_weight_give_no_nan(self, model):
-        assert np.isfinite(self.run(model, (np.arange(240) == 100) * 1.0)[LEVELS]).all(axis=None)
+        assert np.isfinite(self.run(model, (np.arange(240) % 100 == 20) * 1.0)[LEVELS]).all(axis=None)
 
 
 def test_concurrent_fits_are_quiet_repeatable_and_leave_no_trace(model, tmp_path, monkeypatch, capfd):

@@ -47,10 +47,10 @@ class Engine:
     def extent(self) -> Extent:
         return Extent(self.source.rows.timeline, *self.source.extent())
 
-    @cached_property
+    @property
     def empty(self) -> np.ndarray:
         """`[target, series]`: which have no values."""
-        return self.source.target_spans()[1] == 0
+        return self.source.spans[1] == 0
 
     def fit(
         self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, ahead: Ahead | None = None

@@ -38,6 +38,7 @@ def test_a_closed_day_needs_no_future_row_and_one_that_has_a_row_is_zero():
     with pytest.warns(lc.LongcastWarning, match="closed, such as series store='A' at 2024-05-26"):
         rows = fitted.predict(table, every_day).to_pandas()
     assert (rows[LEVELS] == 0).all(axis=1).tolist() == [False] * 6 + [True] + [False] * 7
+    assert fitted.explain(table, future).effects.date.tolist() == future.date.tolist()
     assert fitted.backtest(table, 2, in_sample=True).to_pandas().actual.notna().all()
 
 
@@ -71,6 +72,15 @@ def test_a_flag_under_which_the_target_was_always_zero_gives_zero(model, tmp_pat
     forecaster(model, known="open", steps=2, lower_bound=None).fit(table[:200]).save(tmp_path / "model")
     rows = lc.load(tmp_path / "model").predict(table[:200], table[200:]).to_pandas()
     assert (rows[LEVELS] == 0).all(axis=1).tolist() == (is_open[200:] == 0).tolist()
+
+
+def test_a_holiday_shuts_only_the_shops_that_it_has_always_shut(tmp_path):
+    holiday = np.tile(np.arange(207) % 29 == 1, 2)
+    table = stores(A=wave(207), B=wave(207, 1)).assign(holiday=holiday)
+    table["y"] = table.y.mask(holiday & (table.store == "A"), 0).where(table.date < "2024-07-19")
+    forecaster("linear", id="store", known="holiday").fit(table).save(tmp_path / "model")
+    rows = lc.load(tmp_path / "model").predict(table).to_pandas()
+    assert rows.loc[rows["q0.9"] == 0, ["store", "date"]].to_numpy().tolist() == [["A", pd.Timestamp("2024-07-23")]]
 
 
 def test_nights_are_zero():

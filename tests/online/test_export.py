@@ -58,9 +58,8 @@ def test_all_four_agree(model, cli):
 
 def test_inputs_built_by_hand_as_the_manual_says(tmp_path):
     table = daily(np.maximum(wave(level=0.5), 0), price=np.cos(np.arange(240)))
-    fitted = forecaster(lc.TimerXL(layers=1, patch=4), known="price", lookback=28, log1p=True, centre="last").fit(
-        table[:100]
-    )
+    settings = {"known": "price", "lookback": 28, "log1p": True, "centre": "last", "upper_bound": 0.6}
+    fitted = forecaster(lc.TimerXL(layers=1, patch=4), **settings).fit(table[:100])
     fitted.export(path := tmp_path / "model.onnx")
     assert sys.prefix.encode() not in path.read_bytes()
     about = json.loads(onnx.load(path).metadata_props[0].value)
@@ -80,8 +79,10 @@ def test_inputs_built_by_hand_as_the_manual_says(tmp_path):
         "calendar": np.float32(calendar).T[None],
     }
     expected = fitted.predict(table[:-7], table).to_pandas()[LEVELS].to_numpy()
-    assert expected.min() == 0
-    assert run(path, inputs)[0, :, 0] == pytest.approx(expected, abs=1e-4)
+    busy = expected.any(axis=1)  # two days of the week have always been zero, which only the optional bounds say
+    assert (expected[busy].min(), expected.max(), busy.sum()) == (0, 0.6, 5)
+    assert run(path, inputs)[0, busy, 0] == pytest.approx(expected[busy], abs=1e-4)
+    assert run(path, fitted.onnx_inputs(table[:-7], table))[0, :, 0] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("model", "message"), [("linear", "single network"), (lc.TimerXL(output=1), "output=9")])

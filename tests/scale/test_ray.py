@@ -96,6 +96,18 @@ def test_ray_gives_what_one_process_gives_even_if_a_worker_is_killed(cli, monkey
     assert doors and [door for door in doors if not door.is_loopback] == []
 
 
+def test_buckets_with_closed_days_or_no_values_gather_as_one():
+    table = stores(A=wave(140), B=wave(140, 1), C=np.full(140, np.nan))
+    table = table[(table.store != "A") | (table.date.dt.day_of_week < 6)]
+    whole = (fitted := forecaster("naive", id="store").fit(table)).predict(table)
+    parts = [
+        Engine(rows, fitted.fitted.schema.layout).predict(fitted.fitted, None, 7) for _, rows in table.groupby("store")
+    ]
+    together = gathered([lightened(part, 10) for part in parts])
+    assert_frame_equal(together.to_pandas(), whole.to_pandas())
+    assert_frame_equal(together.left_out, whole.left_out)
+
+
 def test_a_bucket_whose_series_are_too_short_for_a_window_adds_none():
     table = stores(A=wave(), B=wave(5), C=wave(90, 1))
     fitted, plan = forecaster("linear", id="store").fit(table), Plan(horizon=7, windows=3)

@@ -29,7 +29,7 @@ from longcast.model.request import Request
 from longcast.tables import Table
 from longcast.training.progress import announce
 
-NEEDS_ALL = "A series without history may have its likes in any bucket."
+NEEDS_ALL = "all"  # a bucket's answer where a series lacks history, since its likes may be in any other
 
 
 class RayEngine(Engine):
@@ -70,7 +70,7 @@ class RayEngine(Engine):
         buckets = self._history if future is None else self._buckets(future)
 
         def work(engine: Engine, own: Fitted, ahead: pd.DataFrame | None = None) -> Forecast | str:
-            if not len(engine.table):  # type: ignore[arg-type]
+            if any(isinstance(table, pd.DataFrame) and table.empty for table in (engine.table, ahead)):
                 return NEEDS_ALL
             forecast = engine.from_history(own, read_future(own.schema, ahead), horizon)
             if own.schema.static and len(forecast.left_out):

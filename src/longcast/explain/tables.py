@@ -33,7 +33,7 @@ class Tables:
 
     @cached_property
     def history(self) -> Panel:
-        ends = self.source.target_spans()[1].max(axis=0)
+        ends = self.source.spans[1].max(axis=0)
         return self.fitted.schema.panel(self.source, np.zeros_like(ends), ends)
 
     @cached_property
@@ -115,7 +115,11 @@ class Tables:
         return Heads(self.bias if self.has("bias") else None, half_lives, gates)
 
     def effects_at(self, origins: Origins) -> pd.DataFrame:
-        return effects(self.fitted, self.forecast.panel, origins, self.forecast.values.shape[1])
+        forecast = self.forecast
+        table = effects(self.fitted, forecast.panel, origins, forecast.values.shape[1])
+        latest = np.searchsorted(forecast.origins.series, origins.series, side="right") - 1
+        made = ~np.isnan(forecast.median[latest]).transpose(0, 2, 1)[:, np.argsort(forecast.targets), None]
+        return table[made.repeat(len(table) // made.size, axis=2).ravel()].reset_index(drop=True)
 
     def origin_of(self, series: object) -> Origins:
         timeline = self.forecast.panel.timeline

@@ -38,14 +38,14 @@ def onnx_inputs(fitted: Fitted, outlook: Outlook) -> dict[str, np.ndarray]:
     cutter = WindowCutter(panel, fitted.problem.lookback, spec.block)
     window = cutter.at(origins, fitted.predictor.steps_ahead(fitted.problem.horizon), spec.jump)
     fields = {name: getattr(window, name).contiguous().numpy() for name in INPUTS}
-    if _takes_bounds(fitted):
+    if takes_bounds(fitted):
         shape = len(origins.series), problem.horizon, problem.targets
         bounds = fitted.output.bounds(panel, origins, problem.lookback, problem.horizon)
         fields |= {name: bound.expand(shape).contiguous().numpy() for name, bound in bounds._asdict().items()}
     return {name: array for name, array in fields.items() if array.size}
 
 
-def _takes_bounds(fitted: Fitted) -> bool:
+def takes_bounds(fitted: Fitted) -> bool:
     """Bounds that follow a series' ids or its clock cannot be worked out from a window, so they are inputs."""
     return fitted.output.ceiling.varies or bool(fitted.output.zeros)
 
@@ -68,13 +68,11 @@ class Graph(nn.Module):
             "static": (len(problem.static),),
             "calendar": (length + ahead, len(problem.cycles) + problem.markers),
         }
-        if _takes_bounds(fitted):
-            self.shapes |= dict.fromkeys(Bounds._fields, (problem.horizon, problem.targets))
         self.names = [name for name, shape in self.shapes.items() if all(shape)]
 
     def example(self) -> tuple[Tensor, ...]:
-        exact = "past", *Bounds._fields
-        return tuple(torch.zeros(self.shapes[n], dtype=torch.float64 if n in exact else None) for n in self.names)
+        past, *others = (torch.zeros(self.shapes[name]) for name in self.names)
+        return past.double(), *others
 
     def forward(self, *given: Tensor) -> Tensor:
         """`[H, N, Q]`."""
@@ -84,8 +82,5 @@ class Graph(nn.Module):
         target = torch.arange(self.problem.targets)[None]
         span = Span(self.problem.lookback, 1, torch.zeros(1).long())
         window = Window(past.log1p() if self.output.log1p else past, target, known, observed, static, calendar, span)
-        if "lower" in fields:
-            bounds = Bounds(fields["lower"], fields["upper"])
-        else:
-            bounds = Bounds(self.output.floor((past < 0).any(-1)), past.new_tensor([self.output.ceiling.constant]))
+        bounds = Bounds(self.output.floor((past < 0).any(-1)), past.new_tensor([self.output.ceiling.constant]))
         return self.output(self.predict(window), bounds)[0]

@@ -5,13 +5,14 @@ import logging
 import warnings
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxscript  # noqa: F401 - torch's exporter needs it, and would say so only late
 import torch
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from longcast.disk.files import PathLike, check_writable, replacing
-from longcast.export.graph import Graph
+from longcast.export.graph import Graph, takes_bounds
 from longcast.export.plain import Plain
 from longcast.model.fitted import Fitted
 
@@ -32,6 +33,8 @@ def export(fitted: Fitted, path: PathLike) -> None:
     assert program
     model = program.model_proto
     model.graph.CopyFrom(_over_a_batch(model.graph, graph.names))
+    if takes_bounds(fitted):
+        _add_bounds(model.graph)
     helper.set_model_props(model, {"longcast": json.dumps(_description(fitted))})
     with replacing(path) as draft:
         draft.write_bytes(model.SerializeToString())
@@ -50,6 +53,18 @@ def _over_a_batch(one: onnx.GraphProto, names: list[str]) -> onnx.GraphProto:
     return helper.make_graph(
         [scan], "longcast", list(map(batched, names, one.input)), [batched("quantiles", one.output[0])]
     )
+
+
+def _add_bounds(graph: onnx.GraphProto) -> None:
+    """Two more inputs, which have defaults, so that a program that does not know of them still runs."""
+    graph.node[0].output[0] = "unbounded"
+    graph.initializer.append(numpy_helper.from_array(np.array([-1], np.int64), "last"))
+    for name, default in (("lower", -np.inf), ("upper", np.inf)):
+        graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, [None] * 3))
+        graph.initializer.append(numpy_helper.from_array(np.full((1, 1, 1), default), name))
+        graph.node.append(helper.make_node("Unsqueeze", [name, "last"], [f"{name} by level"]))
+    graph.node.append(helper.make_node("Min", ["unbounded", "upper by level"], ["capped"]))
+    graph.node.append(helper.make_node("Max", ["capped", "lower by level"], ["quantiles"]))
 
 
 def _description(fitted: Fitted) -> dict[str, Any]:

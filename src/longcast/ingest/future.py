@@ -73,7 +73,7 @@ class Outlook(NamedTuple):
 
 def outlook_of(schema: Schema, source: Source, future: Source | None, need: Need, *, to_last_row: bool) -> Outlook:
     """Each series starts from its last target, or from its last row."""
-    target_ends, ends = source.target_spans()[1], source.cutoffs(to_last_row=to_last_row)
+    target_ends, ends = source.spans[1], source.cutoffs(to_last_row=to_last_row)
     history = max(need.history, reach(source.rows.timeline.grid, FOR_ROWS) * source.may_close)
     last_readings = np.where(target_ends > 0, target_ends, ends).min(axis=0) - 1  # which are never cut off
     starts = np.minimum(ends - history, last_readings).clip(0)

@@ -9,7 +9,7 @@ from longcast.errors import LongcastError
 
 MOST_ROWS, FEWEST_OTHERS = 2, 10
 APART = 10  # times the longest gap among the others
-NEARLY_A_YEAR = 300 * DAY
+NEARLY_A_YEAR, MANY_STEPS = 300 * DAY, 500  # after a shorter silence, readings may simply have resumed
 
 
 def refuse_lone_time(times: pd.Index) -> None:
@@ -21,7 +21,8 @@ def refuse_lone_time(times: pd.Index) -> None:
     if len(gaps) < FEWEST_OTHERS + MOST_ROWS:
         return
     inner = gaps[MOST_ROWS:-MOST_ROWS]
-    far = gaps > max(APART * inner.max(), min(inner.sum(), NEARLY_A_YEAR if dated else np.inf))
+    long = min(max(inner.sum(), MANY_STEPS * np.median(inner)), NEARLY_A_YEAR if dated else np.inf)
+    far = gaps > max(APART * inner.max(), long)
     for place in np.flatnonzero(far):
         at_end = place >= MOST_ROWS
         lone, nearest = (place + 1, place) if at_end else (place, place + 1)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -159,12 +160,17 @@ class Source:
 
     def cutoffs(self, *, to_last_row: bool = False) -> np.ndarray:
         """`[series]`: the step after the last target of any weight, or the last row; 0 if it has no readings."""
-        ends = self.target_spans()[1].max(axis=0)
+        ends = self.spans[1].max(axis=0)
         if to_last_row and not self.layout.aggregate:  # where the last row may be an unfinished step
             return np.where(ends > 0, self.rows.lengths, 0)
         if self.layout.roles.weight is None:
             return ends
         return np.where(ends > 0, self.target_spans(read=Source.numbers)[1].max(axis=0), 0)
+
+    @cached_property
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `target_spans` of the whole table."""
+        return self.target_spans()
 
     def target_spans(
         self, stops: np.ndarray | None = None, read: Callable[["Source", str], np.ndarray] = readings
@@ -190,7 +196,7 @@ class Source:
 
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         """`[series]` twice: the step by which every target that has values has begun, and the step after the last."""
-        starts, ends = self.target_spans()
+        starts, ends = self.spans
         return (starts * (ends > 0)).max(axis=0), ends.max(axis=0)
 
     def between(self, starts: np.ndarray, stops: np.ndarray) -> Iterator[tuple[Self, np.ndarray]]:

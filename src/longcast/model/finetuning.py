@@ -22,7 +22,7 @@ LUCK, LEAST_GAIN = 0.3, 0.02  # the share of its error that a model may gain by 
 
 def finetune_model(fitted: Fitted, source: Source, steps: int, validation: Validation) -> Fitted:
     """The fine-tuned model if it wins on the table's end; or else the old one, with a warning."""
-    starts, ends = source.target_spans()
+    starts, ends = source.spans
     if not ends.any():
         raise LongcastError("The table has no target values to learn from. Check it.")
     starts, split, ends = split_targets(source.rows.timeline, starts, ends, validation, fitted.request.horizon)

@@ -150,7 +150,7 @@ class Forecast:
         )
         times = (timeline.times(number, step + np.arange(1, horizon + 1)) for step in self.origins.step[own])
         windows = [
-            pd.DataFrame(self.values[origin, :, target], when, self.levels)
+            pd.DataFrame(self.values[origin, :, target], when, self.levels).dropna()
             for origin, when in zip(own, times, strict=True)
         ]
         title = " · ".join(filter(None, [timeline.title(series), self.targets[target]]))
@@ -165,7 +165,8 @@ class Forecast:
         if series < 1 or (history or 0) < 0:
             raise LongcastError("Give series= as 1 or more, and history= as 0 or more.")
         shown, targets = np.sort(self.by_size[: -(-series // len(self.targets))]), range(len(self.targets))[:series]
-        return [self.chart(number, target, history) for number in shown for target in targets][:series]
+        charts = [self.chart(number, target, history) for number in shown for target in targets][:series]
+        return [chart for chart in charts if any(map(len, chart.forecasts))]
 
     def _extra_columns(self) -> dict[str, np.ndarray]:
         """`[origin, step ahead, target]` arrays to show before the forecast."""

@@ -111,7 +111,8 @@ def _in_their_place(
 
 def _pooled(theirs: np.ndarray, alike: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:
     """`[S, H, N, Q]`: the likes' middle, with their own uncertainty and with how much they differ from each other."""
-    positive = ~(theirs < 0).any(axis=(1, 2, 4))[:, None, :, None]  # sizes differ by factors, so take logarithms
+    # Sizes differ by factors, so they are pooled as logarithms.
+    positive = np.fmin.reduce(theirs, axis=(1, 2, 4))[:, None, :, None] >= 0
     theirs = np.where(positive[:, None], np.log1p(np.abs(theirs)), theirs)
     medians = theirs[..., levels.index(0.5), None]
     peers = alike | (alike.sum(axis=1, keepdims=True) < 2)  # one like cannot show how much likes differ

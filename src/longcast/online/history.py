@@ -73,7 +73,7 @@ class History:
         inputs = (encoder.encode(source, every) for encoder in (*self.schema.known, *self.schema.observed))
         order = np.lexsort((rows.step, rows.series))
         table, steps = np.column_stack([*map(source.readings, roles.target), *inputs])[order], rows.step[order]
-        edges, target_ends = np.append(0, np.cumsum(np.bincount(rows.series))), source.target_spans()[1]
+        edges, target_ends = np.append(0, np.cumsum(np.bincount(rows.series))), source.spans[1]
         joining = [number for number, name in enumerate(labels) if name not in tracks]
         if joining or (roles.static and set(roles.static) <= set(source.frame)):
             static = self.schema.static_inputs(source)
@@ -124,7 +124,7 @@ class History:
         timeline = Timeline(self.keys, self.grid, np.array([track.first for track in tracks]), self.like)
         holidays = np.zeros((len(known), len(schema.known_names) - len(schema.known)))
         known, static = np.hstack([known, holidays], dtype=np.float32), np.array([track.static for track in tracks])
-        absent = np.isnan(values).all(axis=1, keepdims=True) if schema.has_gaps else None
+        absent = np.logical_and.reduce(np.isnan(values), axis=1, keepdims=True) if schema.has_gaps else None
         panel = Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static, absent=absent)
         return schema.dated(panel)
 

@@ -52,7 +52,7 @@ class Stream:
                 f"{'aggregate=' if layout.aggregate else 'irregular times'}. Fit on such rows, or call predict."
             )
         source = Source(table, layout)
-        if (lacking := source.target_spans()[1] == 0).any():  # such a series may join later, with its first values
+        if (lacking := source.spans[1] == 0).any():  # such a series may join later, with its first values
             unready, timeline = lacking.any(axis=0), source.rows.timeline
             announce(listed(timeline, layout.roles.target, lacking, NO_VALUES), alone=unready.all())
             source = Source(source.frame[~unready[source.rows.series]], layout)

@@ -1,1 +1,1 @@
-"""All that happens after a predictor: held-out errors, calibration, the inverse transform and the floor."""
+"""All that happens after a predictor: held-out errors, calibration, the inverse transform and the bounds."""

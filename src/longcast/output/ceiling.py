@@ -14,7 +14,8 @@ from longcast.disk import scratch
 
 UpperBound = float | str | None  # a text is "auto", or the name of a column
 FEWEST_HITS, LEAST_SHARE = 6, 0.02  # of a series' readings, on its highest value
-NEAR, PILE = 0.2, 3  # the top share of the range, and how many times commoner than any value there the highest is
+NEAR, FEWEST_NEAR = 0.2, 3  # the top share of the range, and how many other values must lie there
+PILE = 5  # times commoner than any of those; people also round to 50, which makes a smaller pile
 MOST_TIES = 0.2  # of the other readings, with the one before
 
 
@@ -91,12 +92,12 @@ def _sat_on(panel: Panel, values: np.ndarray) -> np.ndarray:
         gap = top[owner] - values[block]
         hits += np.bincount(owner[gap == 0], minlength=len(series))
         near += np.bincount(owner[(gap > 0) & (gap < NEAR * (top - bottom)[owner])], minlength=len(series))
-    for place in np.flatnonzero((hits >= FEWEST_HITS) & (near >= PILE)):
+    for place in np.flatnonzero((hits >= FEWEST_HITS) & (near >= FEWEST_NEAR)):
         own = values[starts[place] : starts[place] + lengths[place]]
         own = own[~np.isnan(own)]
         below = own[own < top[place]]
         counts = np.unique(below[below > top[place] - NEAR * (top - bottom)[place]], return_counts=True)[1]
-        piled = len(counts) >= PILE and hits[place] >= max(PILE * counts.max(), LEAST_SHARE * len(own))
+        piled = len(counts) >= FEWEST_NEAR and hits[place] >= max(PILE * counts.max(), LEAST_SHARE * len(own))
         # A price or a rate also rests on its highest value, but then it rests on the others too.
         if piled and np.mean(below[1:] == below[:-1], where=below[1:] > bottom[place]) < MOST_TIES:
             ceilings[series[place]] = top[place]

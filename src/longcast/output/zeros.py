@@ -4,20 +4,30 @@ Axes: O origins, H steps ahead, N targets.
 """
 
 from collections.abc import Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from longcast.data.closures import CHANCE, FOR_ZEROS, Look, zero_times
+from longcast.data.closures import CHANCE, FOR_ZEROS, MOST_STEPS, Look, zero_times
 from longcast.data.panel import Origins, Panel, in_blocks
 from longcast.data.problem import Problem
 from longcast.settings import Settings
 
 FEWEST_ROWS, FEWEST_SPELLS = 3, 3
+FEW_CODES = 16  # a category with no more is also judged series by series
+
+
+class Switch(NamedTuple):
+    """A value of a known input under which a target has always been zero."""
+
+    column: int
+    code: float
+    target: int
+    series: tuple[int, ...] | None  # hashes of those that it holds for; None is all
 
 
 class Zeros(Settings):
-    switches: tuple[tuple[int, float, int], ...] = ()  # a known input, a code of it, and the target that it shuts off
+    switches: tuple[Switch, ...] = ()
     looks: tuple[Look, ...] = ()  # the cycles in which some series has had such times
 
     @classmethod
@@ -25,15 +35,11 @@ class Zeros(Settings):
         targets = [target for target, column in enumerate(panel.targets.T) if (column == 0).any()]
         if not targets:
             return cls()
-        origins, step = panel.last_origins, panel.timeline.grid.duration
+        step = int(panel.timeline.grid.duration)
+        turns = {look: min(look[0] // step, MOST_STEPS) for look in FOR_ZEROS if step}  # of a cycle, in steps
         return cls(
-            switches=[
-                (column, code, target)
-                for target in targets
-                for column, slots in enumerate(problem.known)
-                for code in _switches(panel, column, target, category=slots > 0)
-            ],
-            looks=[look for look in FOR_ZEROS if step and zero_times(panel, origins, _turn(look, step), [look]).any()],
+            switches=[switch for target in targets if problem.known for switch in _switches(panel, problem, target)],
+            looks=[look for look, turn in turns.items() if zero_times(panel, panel.last_origins, turn, [look]).any()],
         )
 
     def __bool__(self) -> bool:
@@ -42,37 +48,49 @@ class Zeros(Settings):
     def at(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         """`[O, H, N]`."""
         zero = zero_times(panel, origins, horizon, self.looks)
-        for column, code, target in self.switches:
-            zero[..., target] |= panel.ahead(origins, horizon, column) == np.float32(code)
+        for column, code, target, series in self.switches:
+            under = panel.ahead(origins, horizon, column) == np.float32(code)
+            if series is not None and under.any():
+                under &= np.isin(panel.timeline.take(origins.series).hashes(), np.array(series, np.uint64))[:, None]
+            zero[..., target] |= under
         return zero
 
 
-def _turn(look: Look, step: float) -> int:
-    """Enough steps ahead to meet every phase of the cycle."""
-    return int(min(look[0] // step, 4096))
+def _switches(panel: Panel, problem: Problem, target: int) -> Iterator[Switch]:
+    """Those that luck cannot explain, given how often each series is zero otherwise."""
+    values = panel.targets[:, target]
+    every_zero, every_busy, _ = _tally(panel, values, np.ones(len(values), bool))
+    for column, slots in enumerate(problem.known):
+        codes = panel.known[:, column]
+        # A code such as "January" may have met one idle stretch by accident, but a flag is there to mark one.
+        fewest_spells = 1 if column in problem.flags else FEWEST_SPELLS
+        for code in _suspects(codes, values, slots):
+            zero, busy, spells = _tally(panel, values, codes == code)
+            luck = zero * np.log((every_zero - zero + 1) / (every_zero - zero + every_busy - busy + 1))
+            if not busy.any() and _is_plain(zero.sum(), spells.max() >= fewest_spells, luck.sum()):
+                yield Switch(column, code, target, None)
+            elif (own := (busy == 0) & _is_plain(zero, spells >= FEWEST_SPELLS, luck)).any():
+                yield Switch(column, code, target, panel.timeline.take(np.flatnonzero(own)).hashes().tolist())
 
 
-def _switches(panel: Panel, column: int, target: int, *, category: bool) -> Iterator[float]:
-    """The codes of a known input under which the target has always been zero, and more often than by luck."""
-    codes, values = panel.known[:, column], panel.targets[:, target]
-    low, high = np.fmin.reduce(codes), np.fmax.reduce(codes)
-    busy = np.unique(codes[np.abs(values) > 0]) if category else None
-    offered = np.unique(codes[values == 0]) if category else np.array([low, high])
-    is_flag = not ((codes > low) & (codes < high)).any()
-    for code in offered if busy is None else np.setdiff1d(offered, busy):
-        under = codes == code
-        if not (np.abs(values[under]) > 0).any() and _is_plain(panel, under, values, 1 if is_flag else FEWEST_SPELLS):
-            yield float(code)
+def _suspects(codes: np.ndarray, values: np.ndarray, slots: int) -> list[float]:
+    """Of the codes that came with a zero: a number's lowest and highest, and a category's that could be switches."""
+    seen = codes[values == 0]
+    if not slots:
+        return [float(end) for end in np.unique([np.fmin.reduce(codes), np.fmax.reduce(codes)]) if (seen == end).any()]
+    seen = np.unique(seen[~np.isnan(seen)])
+    return (seen if slots <= FEW_CODES else np.setdiff1d(seen, codes[np.abs(values) > 0])).tolist()
 
 
-def _is_plain(panel: Panel, under: np.ndarray, values: np.ndarray, spells: int) -> bool:
-    """A code such as "January" may have met one idle stretch by accident, so it must have come in several `spells`."""
-    inside, begun, zeros, others = np.zeros((4, len(panel.ends)))
-    starts = under & ~np.roll(under, 1)
+def _tally(panel: Panel, values: np.ndarray, under: np.ndarray) -> np.ndarray:
+    """`[3, series]`: of the rows `under` a code, the zeros, the other readings, and the spells that they come in."""
+    counts, starts = np.zeros((3, len(panel.ends))), under & ~np.roll(under, 1)
     for rows, series, _ in in_blocks(np.diff(panel.offsets)):
-        own, zero = under[rows], values[rows] == 0
-        masks = own & zero, starts[rows], ~own & zero, ~own & ~np.isnan(values[rows])
-        for total, mask in zip((inside, begun, zeros, others), masks, strict=True):
-            total += np.bincount(series[mask], minlength=len(total))
-    luck = inside @ np.log((zeros + 1) / (others + 1))
-    return bool(inside.sum() >= FEWEST_ROWS and begun.max() >= spells and luck < np.log(CHANCE))
+        own = values[rows][under[rows]]
+        for count, mask in zip(counts, (own == 0, np.abs(own) > 0, starts[rows][under[rows]]), strict=True):
+            count += np.bincount(series[under[rows]][mask], minlength=len(count))
+    return counts
+
+
+def _is_plain(rows: np.ndarray, recurs: np.ndarray, log_luck: np.ndarray) -> np.ndarray:
+    return (rows >= FEWEST_ROWS) & recurs & (log_luck < np.log(CHANCE))
