@@ -1,0 +1,1 @@
+"""Pretraining `timer-xl-zero` on generated series."""
