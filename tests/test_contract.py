@@ -37,8 +37,8 @@ def supported(model, **inputs):
 
 
 def short(model, lookback):
-    """A lookback that is quick to learn from; but the recent ridge finds its examples there, and needs it all."""
-    return None if isinstance(model, lc.RecentRidge) else lookback
+    """A lookback that is quick to learn from; but some models find their examples there, and need it all."""
+    return None if isinstance(model, lc.RecentRidge | lc.TimerXLZero | lc.Auto) else lookback
 
 
 def with_inputs(table, seed=0):
@@ -169,7 +169,7 @@ class TestNewAndShortSeries:
         assert (result["q0.9"] > result["q0.1"]).all()
 
     def test_too_little_data_states_both_lengths(self, model):
-        if isinstance(model, lc.Naive | lc.Auto | lc.TrendAndSeason):
+        if isinstance(model, lc.Naive | lc.Auto | lc.TimerXLZero | lc.TrendAndSeason):
             assert len(forecast(model, daily(wave(5)))) == 7
             return
         with pytest.raises(lc.LongcastError, match=r"at least 8 steps.*longest has 5"):
@@ -310,7 +310,8 @@ class TestScaling:
     def test_lower_bound(self, model):
         table = daily(np.random.default_rng(0).normal(0, 1, 200).clip(0) * (np.arange(200) < 190))
         untrained = {"steps": 0, "training": {"calibrate": False}}  # a fit would learn the bound by itself
-        assert forecast(model, table, lower_bound=None, **untrained)["q0.1"].min() < 0
+        lowest = forecast(model, table, lower_bound=None, **untrained)["q0.1"].min()
+        assert lowest == 0 if isinstance(model, lc.TimerXLZero | lc.Auto) else lowest < 0  # the prior has learnt it
         assert forecast(model, table, lower_bound=0, **untrained)["q0.1"].min() == 0
         assert forecast(model, table, **untrained)["q0.1"].min() == 0  # it has never been negative
 

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from longcast.predictors.naive import SeasonalNaive as SeasonalNaive
     from longcast.predictors.recent import RecentRidge as RecentRidge
     from longcast.predictors.structural import TrendAndSeason as TrendAndSeason
+    from longcast.predictors.zero.config import TimerXLZero as TimerXLZero
+    from longcast.pretraining.run import pretrain as pretrain
     from longcast.selection.auto import Auto as Auto
     from longcast.tables import read as read
     from longcast.training.settings import Training as Training
@@ -65,6 +67,7 @@ _HOMES = {
     "TFT": "networks.tft",
     "TimerXL": "networks.timer_xl",
     "TimerXLDecay": "networks.timer_xl",
+    "TimerXLZero": "predictors.zero.config",
     "Training": "training.settings",
     "Transformer": "networks.family.transformer",
     "TrendAndSeason": "predictors.structural",
@@ -74,6 +77,7 @@ _HOMES = {
     "load": "forecaster",
     "on_ray": "cluster",
     "on_workers": "cluster.workers",
+    "pretrain": "pretraining.run",
     "read": "tables",
 }
 

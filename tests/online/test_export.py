@@ -56,6 +56,18 @@ def test_all_four_agree(model, cli):
         assert found == pytest.approx(expected[: len(found)], rel=1e-5)
 
 
+def test_the_pretrained_network_exports_with_its_regression(tmp_path):
+    random = np.random.default_rng(0)
+    promo, visits = random.integers(2, size=170), random.normal(size=172)
+    table = pd.DataFrame({"date": pd.date_range("2020-01-06", periods=170, freq="W-MON"), "promo": promo})
+    table = table.assign(visits=visits[2:], y=(100 + 10 * promo + 5 * visits[:-2] + random.normal(size=170)))
+    table.loc[166:, "y"] = np.nan
+    roles = {"known": "promo", "observed": "visits", "country": "DE"}
+    fitted = forecaster("timer-xl-zero", horizon=4, lookback=96, **roles).fit(table)
+    fitted.export(path := tmp_path / "model.onnx")
+    assert run(path, fitted.onnx_inputs(table)) == pytest.approx(fitted.predict(table).values, rel=1e-4)
+
+
 def test_inputs_built_by_hand_as_the_manual_says(tmp_path):
     table = daily(np.maximum(wave(level=0.5), 0), price=np.cos(np.arange(240)))
     settings = {"known": "price", "lookback": 28, "log1p": True, "centre": "last", "upper_bound": 0.6}

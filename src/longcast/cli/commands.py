@@ -114,11 +114,20 @@ def tune(table: TablePath, settings: Flags) -> None:
 @app.command()
 @with_flags("Fine-tuning", "Output", "Device", "Reading")
 def finetune(model: ModelPath, table: TablePath, settings: Flags) -> None:
-    """Briefly train a saved model's last layers on a table, and save the better of the two to --out."""
+    """Briefly train a saved model on a table, and save the better of the two to --out."""
     _check_saving(settings, "tuned.longcast", table, model)
     forecaster, history, _ = _loaded(model, table, settings)
     forecaster.finetune(history, **take(settings["training"], "Fine-tuning")).save(settings["out"])
     log.info("Saved the model to %s.", settings["out"])
+
+
+@app.command()
+@with_flags("Pretraining", "Output", "Device")
+def pretrain(settings: Flags) -> None:
+    """Train timer-xl-zero from nothing on generated series, and write its weights to --out."""
+    _check_saving(settings, "weights.safetensors")
+    lc.pretrain(settings["out"], reuse_memory=True, **settings["training"])
+    log.info("Wrote %s.", settings["out"])
 
 
 @app.command()

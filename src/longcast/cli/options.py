@@ -18,8 +18,9 @@ Flags = dict[str, Any]
 Command = Callable[..., None]
 
 MODELS = (
-    "auto (the default), timer-xl, timer-xl-decay, tft, patchtst, itransformer, transformer, informer, autoformer, "
-    "fedformer, lstm, chronos-2, linear, recent-ridge, trend-and-season, seasonal-naive, naive or one of your own"
+    "auto (the default), timer-xl-zero, timer-xl, timer-xl-decay, tft, patchtst, itransformer, transformer, informer, "
+    "autoformer, fedformer, lstm, chronos-2, linear, recent-ridge, trend-and-season, seasonal-naive, naive or one of "
+    "your own"
 )
 PARTS = (
     *("importance", "effects", "attention", "variable_attention", "regimes"),
@@ -55,7 +56,8 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     },
     "Model settings": {
         "pretrained": (bool, "Let auto try Chronos-2 too. This downloads its weights, unless --weights is given."),
-        "weights": (str, "A folder or hub name that holds Chronos-2's weights."),
+        "weights": (str, "A folder or hub name that holds Chronos-2's weights; or a file of timer-xl-zero's."),
+        "finetune": (bool, "Let timer-xl-zero train briefly on the table."),
         "candidates": (list[str], "A model for auto to try beside its own."),
         "quantiles": (list[float], "A level to forecast; 0.1, 0.5 and 0.9 by default."),
         "lookback": (int, "How many steps of history to read."),
@@ -121,10 +123,14 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     },
 }
 GROUPS["Fine-tuning"] = {name: GROUPS["Training"][name] for name in ("steps", "validation")}
+GROUPS["Pretraining"] = {
+    name: GROUPS["Training"][name] for name in ("steps", "learning_rate", "time_limit", "checkpoint", "seed")
+}
 SPELLINGS = {"dayfirst": ["--dayfirst/--monthfirst"], "quiet": ["--quiet", "-q"], "out": ["--out", "-o"]}
 OF_MODELS = {  # flags that are a model's settings: the models that take each, and the setting that it is there
     "pretrained": {"auto": "pretrained"},
-    "weights": {"auto": "pretrained", "chronos-2": "weights"},
+    "weights": {"auto": "pretrained", "chronos-2": "weights", "timer-xl-zero": "weights"},
+    "finetune": {"timer-xl-zero": "finetune"},
     "candidates": {"auto": "candidates"},
 }
 _IN_TRAINING = {*GROUPS["Training"], "device"}

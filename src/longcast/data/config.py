@@ -22,6 +22,7 @@ class ModelConfig(Settings):
 
     name: ClassVar[str]
     lookback_rule: ClassVar[LookbackRule] = LookbackRule(steps=96, horizons=7, seasons=4)
+    held_out: ClassVar[int] = 1  # the horizons that validate it by default, at least
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -87,6 +87,14 @@ class Window:
             span=span,
         )
 
+    def trimmed(self, block: int) -> Self:
+        """Without the oldest blocks, as far as they hold nothing in any of the windows."""
+        length = self.past.shape[-1]
+        held = ~torch.cat([self.past.mT, self.known[:, :length], self.observed], -1).isnan()
+        start = int(held.any(-1).any(0).int().argmax()) // block * block
+        by_step = {name: getattr(self, name)[:, start:] for name in ("known", "observed", "calendar")}
+        return replace(self, past=self.past[..., start:], **by_step)
+
     def repeated(self, times: int) -> Self:
         """Each window so many times in a row."""
         tensors = {name: x.repeat_interleave(times, 0) for name, x in vars(self).items() if isinstance(x, Tensor)}

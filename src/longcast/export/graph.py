@@ -14,7 +14,7 @@ from longcast.errors import LongcastError
 from longcast.ingest.future import Outlook
 from longcast.model.fitted import Fitted
 from longcast.output.bounds import Bounds
-from longcast.predictors.protocols import Exportable
+from longcast.predictors.protocols import Dated, Exportable, date_names
 
 MOST_PASSES = 8  # each is a copy of the graph
 INPUTS = ("past", "known", "observed", "static", "calendar")
@@ -35,7 +35,8 @@ def exportable(fitted: Fitted) -> Exportable:
 def onnx_inputs(fitted: Fitted, outlook: Outlook) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
     spec, panel, origins, problem = exportable(fitted).spec, outlook.panel, outlook.origins, fitted.problem
-    cutter = WindowCutter(panel, fitted.problem.lookback, spec.block)
+    dated = fitted.predictor.dated(panel) if isinstance(fitted.predictor, Dated) else panel
+    cutter = WindowCutter(dated, fitted.problem.lookback, spec.block)
     window = cutter.at(origins, fitted.predictor.steps_ahead(fitted.problem.horizon), spec.jump)
     fields = {name: getattr(window, name).contiguous().numpy() for name in INPUTS}
     if takes_bounds(fitted):
@@ -66,7 +67,7 @@ class Graph(nn.Module):
             "known": (length + ahead, len(problem.known)),
             "observed": (length, len(problem.observed)),
             "static": (len(problem.static),),
-            "calendar": (length + ahead, len(problem.cycles) + problem.markers),
+            "calendar": (length + ahead, len(problem.cycles) + problem.markers + len(date_names(fitted.predictor))),
         }
         self.names = [name for name, shape in self.shapes.items() if all(shape)]
 

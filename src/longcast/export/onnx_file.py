@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxscript  # noqa: F401 - torch's exporter needs it, and would say so only late
 import torch
 from onnx import helper, numpy_helper
+from onnxscript import optimizer
 
 from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.export.graph import Graph, takes_bounds
 from longcast.export.plain import Plain
 from longcast.model.fitted import Fitted
+from longcast.predictors.protocols import date_names
 
 OPSET = 20
+# Its optimiser takes the addition of anything under 1e-8 for that of zero, and drops the guards against 0 / 0.
+EXPORTER: dict[str, Any] = {"dynamo": True, "verbose": False, "optimize": False}
 
 
 def export(fitted: Fitted, path: PathLike) -> None:
@@ -27,10 +30,12 @@ def export(fitted: Fitted, path: PathLike) -> None:
     try:
         quiet.setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            program = torch.onnx.export(Plain(graph), graph.example(), opset_version=OPSET, dynamo=True, verbose=False)
+            program = torch.onnx.export(Plain(graph), graph.example(), opset_version=OPSET, **EXPORTER)
     finally:
         quiet.setLevel(level)
     assert program
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     model.graph.CopyFrom(_over_a_batch(model.graph, graph.names))
     if takes_bounds(fitted):
@@ -75,6 +80,6 @@ def _description(fitted: Fitted) -> dict[str, Any]:
         "levels": fitted.output.levels,
         "lookback": fitted.problem.lookback,
         "known_columns": schema.known_names,
-        "calendar_columns": [*schema.cycles, *schema.markers],
+        "calendar_columns": [*schema.cycles, *schema.markers, *date_names(fitted.predictor)],
         **schema.model_dump(mode="json", include={"known", "observed", "static"}),
     }

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+NEWTON_ROUNDS = 36
+
 
 class Running(NamedTuple):
     values: Tensor
@@ -41,6 +43,16 @@ def _bag(rows: Tensor, table: Tensor, per_sample_weights: Tensor, **others: obje
     return (F.embedding(rows, table) * per_sample_weights[..., None]).sum(1)
 
 
+def _inverse(matrix: Tensor) -> tuple[Tensor]:
+    """Of a positive definite matrix, by Newton's iteration. Each round halves the condition number."""
+    identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype)
+    scale = 1 / (matrix * identity).sum(-1, keepdim=True).sqrt()
+    matrix, guess = matrix * scale * scale.mT, identity / matrix.shape[-1]
+    for _ in range(NEWTON_ROUNDS):
+        guess = guess @ (2 * identity - matrix @ guess)
+    return (guess * scale * scale.mT,)
+
+
 PLAIN: dict[str, Callable[..., Any]] = {
     "cummax": _cummax,
     "cummin": lambda x, dim: Running(-_cummax(-x, dim).values),
@@ -48,6 +60,7 @@ PLAIN: dict[str, Callable[..., Any]] = {
     "hypot": lambda a, b: (a * a + b * b).sqrt(),
     "nan_to_num": _nan_to_num,
     "nan_to_num_": _nan_to_num,
+    "linalg_inv_ex": _inverse,
     "embedding_bag": _bag,
     "adaptive_avg_pool1d": lambda x, count: x @ _means(x.shape[-1], count),
     "adaptive_avg_pool2d": lambda x, counts: _means(x.shape[-2], counts[0]).T @ x,

@@ -14,21 +14,25 @@ SHARE, MOST_HORIZONS = 0.1, 60
 
 
 def split_targets(
-    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int
+    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int, horizons: int = 1
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`[series]` thrice, from `[target, series]` spans: where its targets start, where training ends, and they end."""
+    """`[series]` thrice, from `[target, series]` spans: where its targets start, where training ends, and they end.
+
+    By default, at least so many `horizons` are held out if the series can spare them.
+    """
     ends = ends.max(axis=0)
     starts = np.minimum(starts.min(axis=0), ends)
-    return starts, _train_ends(timeline, starts, ends, validation, horizon), ends
+    return starts, _train_ends(timeline, starts, ends, validation, horizon, horizons), ends
 
 
 def _train_ends(
-    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int
+    timeline: Timeline, starts: np.ndarray, ends: np.ndarray, validation: Validation, horizon: int, horizons: int
 ) -> np.ndarray:
     """`[series]`: the steps of each series that training may use. Targets from there to `ends` are validation."""
     lengths = np.maximum(ends - starts, 0)
     if validation is None:
-        held = int(np.clip(SHARE * np.median(lengths[lengths > 0]), horizon, MOST_HORIZONS * max(horizon, 24)))
+        share = SHARE * np.median(lengths[lengths > 0])
+        held = int(np.clip(share, horizons * horizon, MOST_HORIZONS * max(horizon, 24)))
         held = min(held, lengths.max() // 4 or 1, max(lengths.max() - horizon - 1, 0))
         return ends - np.minimum(held, lengths // 2)
     if isinstance(validation, int):

@@ -65,7 +65,7 @@ class Contest:
             return None
         output = fitted.output.uncalibrated()
         if training.calibrate:
-            output, _ = output.calibrated_on(self.holdout, self._forecast(new), self.panel.timeline)
+            output, _ = output.calibrated_on(self.holdout, self._forecast(new), self.panel.timeline, new.confidence)
         return _having_read(replace(fitted, predictor=new, output=output), self.panel, self.train_ends)
 
     def _forecast(self, predictor: Predictor[Any]) -> np.ndarray:

@@ -48,7 +48,8 @@ def fit_model(
     if (empty := ~ends.any(axis=1)).any():
         name = source.layout.roles.target[int(empty.argmax())]
         raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
-    starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, request.horizon)
+    validation = request.training.validation
+    starts, split, ends = split_targets(timeline, starts, ends, validation, request.horizon, model.held_out)
     schema = Schema.learn(source, split, request.bound_column(source.layout.roles))
     panel = schema.panel(source, starts, ends, weighted=True)
     ceiling = Ceiling(request.stated_ceiling(schema))
@@ -112,5 +113,5 @@ def _trained(
             raw = predictor.predict(panel, holdout.origins, predictor.problem.horizon)
     if not training.calibrate:
         return predictor, output, outcome
-    output, findings = output.calibrated_on(holdout, raw, panel.timeline)
+    output, findings = output.calibrated_on(holdout, raw, panel.timeline, predictor.confidence)
     return predictor, output, replace(outcome, findings=outcome.findings + findings)

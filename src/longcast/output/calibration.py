@@ -21,8 +21,11 @@ NARROWEST, WIDEST = 0.1, 100.0
 DOUBT_OF_WIDENING, DOUBT_OF_NARROWING = 1, 6  # the horizons of evidence at which half a factor is believed; tuned
 
 
-def calibrate(holdout: Holdout, forecast: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
-    """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level."""
+def calibrate(holdout: Holdout, forecast: np.ndarray, confidence: float = 0) -> tuple[np.ndarray, list[Finding]]:
+    """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level.
+
+    `confidence` is how many horizons of evidence the forecast's own intervals are worth.
+    """
     factors = np.ones(forecast.shape[1:])
     errors = int(np.count_nonzero(~np.isnan(holdout.actual)))
     if not errors:
@@ -40,7 +43,7 @@ def calibrate(holdout: Holdout, forecast: np.ndarray) -> tuple[np.ndarray, list[
                 ends > holdout.floor[..., None]
             )
             scores = (holdout.actual[..., None] - centre) / np.where(free, room, np.nan)
-            factor = _factors(scores, tail, holdout.horizons)
+            factor = _factors(scores, tail, holdout.horizons) ** (holdout.evidence / (holdout.evidence + confidence))
         elif not findings:
             findings.append(_too_few(errors, needed, tail))
         factors[..., tails == tail] = factor[..., None]

@@ -3,6 +3,7 @@
 Axes: O origins, H steps ahead, N targets, Q quantile levels.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -47,6 +48,11 @@ class Holdout:
         lowest = floor.at(panel, origins, problem.lookback).numpy()[:, None]
         horizons = min(held.sum() / problem.horizon, len(actual))
         return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, lowest, horizons)
+
+    @property
+    def evidence(self) -> float:
+        """The horizons, counted for less where they are of many series, which share their dates and so their luck."""
+        return self.horizons / math.sqrt(len(np.unique(self.origins.series)))
 
     def take(self, which: np.ndarray) -> Self:
         by_origin = {name: getattr(self, name)[which] for name in ("actual", "weight", "floor")}

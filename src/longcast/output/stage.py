@@ -67,9 +67,11 @@ class Output:
         zero = self.zeros.at(panel, holdout.origins, problem.horizon)
         return replace(holdout, actual=np.where(zero, np.nan, holdout.actual), weight=holdout.weight * ~zero)
 
-    def calibrated_on(self, holdout: Holdout, raw: np.ndarray, timeline: Timeline) -> tuple[Self, list[Finding]]:
+    def calibrated_on(
+        self, holdout: Holdout, raw: np.ndarray, timeline: Timeline, confidence: float
+    ) -> tuple[Self, list[Finding]]:
         """With the factors that these forecasts of the holdout ask for, and the errors that remain."""
-        factors, findings = calibrate(holdout, raw[..., : len(self.inner)])
+        factors, findings = calibrate(holdout, raw[..., : len(self.inner)], confidence)
         output = replace(self, factors=factors)
         forecast = output._calibrated(torch.from_numpy(raw)).numpy()
         return replace(output, residuals=Residuals.of(holdout, forecast, timeline)), findings

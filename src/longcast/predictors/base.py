@@ -5,7 +5,7 @@ Axes: O origins, H steps ahead, N targets, Q quantile levels.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ class Predictor(ABC, Generic[Config]):
     `class Mine(Predictor[MyConfig])` makes it the predictor of that config and of the config's subclasses.
     """
 
-    iterative: ClassVar[bool] = False  # whether its fit takes steps, and so needs a share of `auto`'s time limit
+    iterative = False  # whether its fit takes steps, and so needs a share of `auto`'s time limit
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -83,6 +83,11 @@ class Predictor(ABC, Generic[Config]):
     def affordable_windows(self) -> int:
         """How many windows to forecast when the aim is only to measure the model."""
         return int(np.clip(MOST_VALUES // (self.problem.horizon * self.problem.targets), FEWEST_WINDOWS, MOST_WINDOWS))
+
+    @property
+    def confidence(self) -> float:
+        """The held-out horizons that its own intervals are worth. Calibration moves them little on fewer."""
+        return 0
 
     def steps_ahead(self, horizon: int) -> int:
         """How many steps of known inputs it reads to forecast that far."""

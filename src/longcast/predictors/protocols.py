@@ -39,6 +39,16 @@ class Exportable(Protocol):
 
 
 @runtime_checkable
+class Dated(Protocol):
+    """A predictor that takes more from the dates than a panel's calendar has. An exported file is given that too."""
+
+    date_names: tuple[str, ...]
+
+    def dated(self, panel: Panel) -> Panel:
+        """With those columns at the end of its calendar."""
+
+
+@runtime_checkable
 class Composite(Protocol):
     """A predictor that is made of others."""
 
@@ -55,6 +65,10 @@ def with_cache(predictor: Predictor[Any]) -> Predictor[Any]:
 
 def finetuned(predictor: Predictor[Any], panel: Panel, training: Training) -> Predictor[Any]:
     return predictor.finetuned(panel, training) if isinstance(predictor, Finetunable) else predictor
+
+
+def date_names(predictor: Predictor[Any]) -> tuple[str, ...]:
+    return predictor.date_names if isinstance(predictor, Dated) else ()
 
 
 def before_refit(predictor: Predictor[Any]) -> Predictor[Any]:

@@ -14,6 +14,7 @@ from longcast.networks import tft, timer_xl  # noqa: F401
 from longcast.networks.family import autoformer, itransformer, lstm, patchtst, transformer  # noqa: F401
 from longcast.predictors import chronos, linear, naive, neural, recent, structural  # noqa: F401
 from longcast.predictors.base import PREDICTORS, Predictor
+from longcast.predictors.zero import predictor  # noqa: F401
 
 ENTRY_POINTS = "longcast.models"
 

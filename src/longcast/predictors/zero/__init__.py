@@ -1,0 +1,1 @@
+"""`timer-xl-zero` as a predictor: the pretrained network, with a regression on the inputs in front of it."""
