@@ -24,6 +24,7 @@ from longcast.model.forecast import Forecast, Result, shown_history
 from longcast.model.gathering import gathered, lightened
 from longcast.model.newcomers import from_likes
 from longcast.model.request import Request
+from longcast.model.suspects import warn_of_suspects
 from longcast.tables import Table
 
 
@@ -80,6 +81,7 @@ class Engine:
     def from_history(self, fitted: Fitted, future: Source | None, horizon: int) -> Forecast:
         """The forecast of the series that have values. The others are left out."""
         forecast = fitted.predict(self.outlook(fitted.schema, future, fitted.need(horizon)))
+        warn_of_suspects(fitted, forecast.panel)
         return self._delivered(fitted, replace(forecast, omitted=without_history(forecast.panel.timeline, future)))
 
     def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:

@@ -1,4 +1,5 @@
 import itertools
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,29 +10,38 @@ from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.data.panel import Origins
+from longcast.extend import check_model
 from longcast.output.holdout import Holdout
 from longcast.selection.blend import Blend
-from longcast.training import loop
 from longcast.training.checkpoint import Checkpoint
+from longcast.training.sampling import Sampler
 
 
 def members(fitted):
     return [member.config.name for member in fitted.fitted.predictor.members]
 
 
+@pytest.fixture
+def training_pays(monkeypatch):
+    """A small table is treated as a large one."""
+    monkeypatch.setattr("longcast.selection.candidates.VALUES_TO_TRAIN", 100)
+
+
 @pytest.fixture(scope="module")
 def long():
-    """Enough weeks for every kind of member, and none left out."""
+    """Enough weeks for every kind of member of a large table, and none left out."""
     price = np.random.default_rng(1).normal(size=707)
     table = daily(wave(707) + 0.5 * price, price=price).assign(y=lambda t: t.y.where(t.index < 700))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("longcast.selection.blend.LEAST_SHARE", 0)
-        return table, forecaster("auto", known="price", steps=120).fit(table)
+        patch.setattr("longcast.selection.candidates.VALUES_TO_TRAIN", 100)
+        training = {"validation": 120, "batch_size": 4}
+        return table, forecaster("auto", known="price", steps=30, training=training).fit(table)
 
 
 def test_it_is_the_default_and_says_what_it_chose(long, capsys):
     assert lc.Forecaster(horizon=1).config == lc.Auto()
-    assert {"recent-ridge", "trend-and-season", "timer-xl"} <= set(members(long[1]))
+    assert sorted(members(long[1])) == ["recent-ridge", "timer-xl", "timer-xl-zero", "timer-xl-zero"]
     assert "% recent ridge" in long[1].choice
     assert "held-out forecasts" in long[1].choice
     fitted = forecaster("auto", training={"progress": True}).fit(daily(wave(30)))
@@ -49,16 +59,30 @@ def test_it_saves_and_explains_with_every_kind_of_member(long, tmp_path):
     assert why.attention.groupby(["layer", "head"]).weight.sum().to_numpy() == pytest.approx(1, abs=1e-5)
 
 
-def test_only_its_last_network_trains_on_the_held_out_data(monkeypatch):
-    ends, run = [], loop.Trainer.run
-
-    def watched(trainer, started):
-        ends.append(int(trainer.stepper.sampler.train_ends))
-        return run(trainer, started)
-
-    monkeypatch.setattr(loop.Trainer, "run", watched)
-    forecaster("auto", steps=60, training={"validation": 40}).fit(daily(wave()))
+def test_only_its_last_network_trains_on_the_held_out_data(monkeypatch, training_pays):
+    ends, start = [], Sampler.__init__
+    monkeypatch.setattr(Sampler, "__init__", lambda *given: (ends.append(int(given[2][0])), start(*given))[1])
+    forecaster("auto", steps=2, training={"validation": 40}).fit(daily(wave()))
     assert ends == [200, 200, 240]
+
+
+def test_with_every_member_it_keeps_the_contract(training_pays):
+    check_model("auto")
+
+
+def test_a_small_table_is_left_to_the_prior_and_a_large_one_is_trained_on():
+    small, large = (stores(**{f"s{n}": wave(200, seed=n) for n in range(count)}) for count in (40, 70))
+    fitted = forecaster("auto", id="store", training={"validation": 7}).fit(small)
+    assert (members(fitted), len(fitted.history)) == (["timer-xl-zero"], 0)
+    choice = forecaster("auto", id="store", steps=1, training={"validation": 7}).fit(large).choice
+    assert "timer-xl-zero, fine-tuned" in choice
+    assert re.search(r"timer-xl \d", choice)
+
+
+def test_validation_spans_three_horizons(caplog):
+    with caplog.at_level("INFO", "longcast"):
+        forecaster("auto", horizon=14).fit(daily(wave(200)))
+    assert "the last 42 steps validate" in caplog.text
 
 
 def test_a_report_does_not_score_that_network_on_what_it_trained_on(long, tmp_path, monkeypatch):
@@ -78,14 +102,6 @@ def test_on_a_random_walk_it_is_within_2_percent_of_naive(seed):
     auto, naive = (forecaster(model, steps=40).backtest(table, windows=100).metrics for model in ("auto", "naive"))
     assert auto["mae"] < 1.02 * naive["mae"]
     assert auto["quantile_loss"] < 1.02 * naive["quantile_loss"]
-
-
-@pytest.mark.parametrize(("drift", "season", "memory"), [(0, 0, 1), (0.3, 0, 1), (0, 1.5, 1), (0, 0, 0.8)])
-def test_a_drift_a_season_or_a_pull_to_the_mean_is_no_random_walk(drift, season, memory):
-    shocks = np.random.default_rng(0).normal(drift, 1, 1000)
-    values = np.array(list(itertools.accumulate(shocks, lambda level, shock: memory * level + shock)))
-    fitted = forecaster("auto", steps=0).fit(daily(values + season * wave(1000, noise=0)))
-    assert ("random walk" in fitted.choice) == ((drift, season, memory) == (0, 0, 1))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -108,39 +124,40 @@ def test_any_history_will_do_without_inputs(values):
 def test_a_rare_event_keeps_its_whole_effect_though_validation_has_none():
     promo = np.isin(np.arange(187), [20, 41, 65, 80, 102, 125, 139, 183]) * 1.0
     table = daily(wave(187) + 2 * promo, promo=promo).assign(y=lambda t: t.y.where(t.index < 180))
-    fitted = forecaster("auto", known="promo").fit(table)
+    fitted = forecaster(lc.Auto(candidates=["trend-and-season"]), known="promo").fit(table)
     assert "trend-and-season" in members(fitted)
     assert fitted.explain(table).effects.effect.to_numpy() == pytest.approx(2 * promo[180:], abs=0.3)
 
 
-def test_inputs_are_not_dropped_for_lack_of_history():
-    with pytest.raises(lc.LongcastError, match=r"at least 8 steps.*longest has 5"):
-        forecaster("auto", known="price").fit(daily(wave(5), price=wave(5)))
+def test_any_history_will_do_with_inputs_too():
+    table = daily([*wave(3), *[np.nan] * 7], price=wave(10, seed=1))
+    assert forecaster("auto", known="price").forecast(table).to_pandas().forecast.between(8, 13).all()
 
 
-def test_a_lookback_binds_every_member(long):
+def test_a_lookback_binds_every_member(long, training_pays):
     table = long[0]
-    fitted = forecaster("auto", known="price", lookback=21).fit(table)
+    fitted = forecaster("auto", known="price", lookback=21, steps=2).fit(table)
     assert_frame_equal(fitted.predict(table).to_pandas(), fitted.predict(table[-28:]).to_pandas())
 
 
-def test_weights_rule_out_the_member_that_could_not_honour_them(long):
-    assert "recent ridge" not in forecaster("auto", weight="w").fit(long[0].assign(w=np.arange(707.0))).choice
+def test_weights_rule_out_the_member_that_could_not_honour_them(long, training_pays):
+    assert "recent ridge" not in forecaster("auto", weight="w", steps=1).fit(long[0].assign(w=np.arange(707.0))).choice
 
 
 @pytest.mark.parametrize("limit", [2, 30])
-def test_a_time_limit_is_shared(monkeypatch, limit):
-    ticks = itertools.count(step=limit / 400)
+def test_a_time_limit_is_shared(monkeypatch, limit, training_pays):
+    ticks = itertools.count(step=limit / 200)
     monkeypatch.setattr("time.perf_counter", lambda: next(ticks))
-    forecaster("auto", steps=10**6, training={"time_limit": limit}).fit(daily(wave()))
+    forecaster("auto", steps=10**6, training={"time_limit": limit, "batch_size": 2}).fit(daily(wave()))
     assert 0.6 * limit < next(ticks) <= limit
 
 
-def test_an_interrupted_fit_resumes_to_the_same_forecast(tmp_path, monkeypatch):
+def test_an_interrupted_fit_resumes_to_the_same_forecast(tmp_path, monkeypatch, training_pays):
     table, save = stores(A=wave(), B=wave(seed=1)), Checkpoint.save
 
     def fit(**training):
-        return forecaster("auto", id="store", steps=40, training=training).fit(table).predict(table).to_pandas()
+        training |= {"batch_size": 2, "validation": 10}
+        return forecaster("auto", id="store", steps=21, training=training).fit(table).predict(table).to_pandas()
 
     def interrupted(checkpoint, state):
         save(checkpoint, state)

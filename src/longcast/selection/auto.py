@@ -20,7 +20,7 @@ def _described(configs: tuple[ModelConfig, ...]) -> list[dict[str, Any]]:
 
 
 class Auto(ModelConfig):
-    """Fits a few unlike models, and blends them by their held-out errors.
+    """Starts from `timer-xl-zero`. On a large table it also trains, and blends the models by their held-out errors.
 
     Args:
         pretrained: adds Chronos-2. True downloads its weights, and a string names their folder or hub repository.
@@ -28,6 +28,7 @@ class Auto(ModelConfig):
     """
 
     name: ClassVar[str] = "auto"
+    held_out: ClassVar[int] = 3  # so that one odd season sets neither the blend nor the intervals
 
     pretrained: bool | str = False
     candidates: Annotated[tuple[ModelConfig, ...], BeforeValidator(_configs), PlainSerializer(_described)] = ()

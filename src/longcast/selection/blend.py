@@ -6,9 +6,8 @@ weights, each member's stretched by a factor of its own, and widen where the mem
 Axes: M members, O origins, H steps ahead, N targets, Q quantile levels.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,11 +36,13 @@ class Blend:
         """`trust` is each member's log odds before any evidence. The less there is of that, the more it stands."""
         start = torch.zeros(4, len(trust), dtype=torch.float64)
         start[LOGIT] = torch.tensor(trust)
+        # Far beyond every forecast, a reading would only add the same to each one's error, and hide their differences.
+        least, most = forecasts[..., 0].min(0), forecasts[..., -1].max(0)
+        holdout = replace(holdout, actual=holdout.actual.clip(least - 2 * (most - least), most + 2 * (most - least)))
         errors = np.array([holdout.absolute_error(forecast) for forecast in forecasts])
         if len(trust) == 1 or not errors.any():
             return cls(start, problem)
-        # Series that share their dates share their luck.
-        evidence = min(holdout.horizons / math.sqrt(len(np.unique(holdout.origins.series))), MOST_EVIDENCE)
+        evidence = min(holdout.evidence, MOST_EVIDENCE)
         # A slope of 10 gives the best weights for two forecasts whose errors have a correlation of 0.8.
         start[LOGIT] -= (2 + 8 * evidence / (evidence + 10)) * torch.from_numpy(errors / errors.max() + 1e-9).log()
 
@@ -65,9 +66,9 @@ class Blend:
     def pruned(
         cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem
     ) -> tuple[list[int], Self]:
-        """The members that earn the time their forecasts take, heaviest first, and the blend of those."""
+        """The first member and those that earn the time their forecasts take, heaviest first; and their blend."""
         shares = cls.of(holdout, forecasts, trust, problem).shares
-        kept = [index for index, share in enumerate(shares) if share >= LEAST_SHARE]
+        kept = [index for index, share in enumerate(shares) if share >= LEAST_SHARE or not index]
         blend = cls.of(holdout, forecasts[kept], [trust[index] for index in kept], problem)
         order = np.argsort(np.negative(blend.shares), kind="stable").tolist()
         return [kept[index] for index in order], cls(blend.parameters[:, order].contiguous(), problem)

@@ -5,7 +5,7 @@ import time
 
 from longcast.training.settings import Training
 
-HURRIED, WINDOWS_A_SECOND = 20, 16  # under this many seconds, one network does better than a share for each of three
+HURRIED, WINDOWS_A_SECOND = 20, 16  # under this many seconds, one network does better than a share for each of several
 KEPT_BACK = 0.1  # of the time, for forecasting the held-out data and blending
 
 

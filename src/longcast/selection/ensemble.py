@@ -5,23 +5,28 @@ Axes: M members, O origins, H steps ahead, N targets, Q quantile levels.
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from longcast.data.panel import Origins, Panel
+from longcast.data.windows import WindowCutter
 from longcast.disk.arrays import prefixed, under
 from longcast.output.calibration import calibrated
 from longcast.predictors.base import Predictor, StateDict
 from longcast.predictors.protocols import Explainable, before_refit, explained, finetuned, with_cache
 from longcast.predictors.registry import described, make_predictor, model_config
+from longcast.predictors.zero.config import TimerXLZero
+from longcast.predictors.zero.zeros import resting
+from longcast.selection.aside import step_aside
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
-from longcast.selection.events import events
 from longcast.training.settings import Training
 
 Member = Predictor[Any]
+RESTING_STEPS = 256
 
 
 class Ensemble(Predictor[Auto]):
@@ -36,17 +41,15 @@ class Ensemble(Predictor[Auto]):
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         forecasts = np.stack([self._of(member, panel, origins, horizon) for member in self.members])
-        if self.refit:  # it has no held-out errors of its own, so it takes half of the other networks' place
-            networks = [member.iterative for member in self.members]
-            forecasts[networks] = (forecasts[networks] + self._of(self.refit, panel, origins, horizon)) / 2
-        reads = ["known" in member.config.roles for member in self.members]
-        if any(reads) and not all(reads):
-            special = events(panel, origins, horizon, self.usual)
-            for blind in np.flatnonzero(np.logical_not(reads)):
-                forecasts[blind, special] = forecasts[reads.index(True), special]
+        if self.refit:  # it has no held-out errors of its own, so it takes half of the place of its like
+            like = [member.iterative and member.config.name == self.refit.config.name for member in self.members]
+            forecasts[like] = (forecasts[like] + self._of(self.refit, panel, origins, horizon)) / 2
+        step_aside(forecasts, self.members, panel, origins, self.usual)
         blended = self.blend(forecasts[..., : len(self.problem.levels)])
         if self.factors is not None:
             blended = calibrated(torch.from_numpy(blended), self.factors, self.problem.median).numpy()
+        if len(self.members) > 1 and any(isinstance(member.config, TimerXLZero) for member in self.members):
+            blended = self._resting(blended, panel, origins)
         if not self.problem.learns_mean:
             return blended
         mean = np.einsum("mh,mohn->ohn", self.blend.weights(horizon).numpy(), forecasts[..., -1])
@@ -74,13 +77,12 @@ class Ensemble(Predictor[Auto]):
             part.load_state_dict(under(f"{index}/", state), device)
 
     @property
-    def steps_needed(self) -> int:
-        """Without inputs, any history will do. The models that can use them must see a whole horizon."""
-        return self.problem.horizon + 1 if self.problem.has_inputs else 1
-
-    @property
     def affordable_windows(self) -> int:
         return min((member.affordable_windows for member in self.members), default=super().affordable_windows)
+
+    @property
+    def confidence(self) -> float:
+        return max(member.confidence for member in self.members)
 
     def steps_ahead(self, horizon: int) -> int:
         return max(member.steps_ahead(horizon) for member in self.members)
@@ -108,6 +110,15 @@ class Ensemble(Predictor[Auto]):
         if part.problem.learns_mean == self.problem.learns_mean:
             return forecast
         return np.concatenate([forecast, forecast[..., self.problem.median, None]], -1)
+
+    def _resting(self, blended: np.ndarray, panel: Panel, origins: Origins) -> np.ndarray:
+        """An average of exact zeros and of small numbers is not zero, so the prior's rule is applied to it again."""
+        cutter = WindowCutter(replace(panel, known=panel.known[:, :0]), min(self.problem.lookback, RESTING_STEPS))
+        size = cutter.at_once(cutter.length * self.problem.targets)
+        for start in range(0, len(blended), size):
+            part = slice(start, start + size)
+            blended[part] = resting(torch.from_numpy(blended[part]), cutter.at(origins.take(part), 0).past).numpy()
+        return blended
 
     def _mapped(self, change: Callable[[Member], Member], refit: Member | None) -> Self:
         """A copy with each member and this `refit` changed; or itself, if that changes nothing."""

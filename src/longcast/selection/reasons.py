@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from longcast.data.problem import Problem
 from longcast.selection.candidates import Candidate
 
 
@@ -11,21 +10,20 @@ def reasons(
     shares: Mapping[int, float],
     errors: Sequence[float],
     windows: int,
-    problem: Problem,
     *,
     caught_up: bool,
 ) -> str:
     """`shares` is by place in `offered`. `errors` has one for each candidate, and then the blend's."""
     chosen = " + ".join(f"{share:.0%} {offered[index].label}" for index, share in shares.items())
     sentences = [f"Chose {chosen}."]
-    if errors[-1] > 0:
+    if len(offered) == 1:
+        sentences.append("The table is too small for training on it to pay.")
+    elif errors[-1] > 0:
         ranked = sorted(zip(errors, offered, strict=False), key=lambda pair: pair[0])
         each = ", ".join(f"{candidate.label} {error / errors[-1]:.2f}" for error, candidate in ranked)
         sentences.append(f"On {windows:,} held-out forecasts, each model's error over that of this choice was: {each}.")
     elif not any(errors):
-        sentences.append("No held-out error tells the models apart, so the kind of data decided.")
+        sentences.append("No held-out error tells the models apart, so they have equal shares.")
     if caught_up:
         sentences.append("The best network was then trained again, with the held-out data.")
-    if problem.has_inputs and not any(offered[i].config.roles for i in shares):
-        sentences.append("The models that read the inputs did no better, so the inputs go unused.")
     return " ".join(sentences)

@@ -17,16 +17,17 @@ from longcast.output.stage import Output
 from longcast.predictors.base import Outcome
 from longcast.predictors.protocols import before_refit
 from longcast.predictors.registry import make_predictor
+from longcast.selection.aside import step_aside, usual_values
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
 from longcast.selection.budget import Budget
 from longcast.selection.candidates import Candidate, candidates
 from longcast.selection.ensemble import Ensemble, Member
-from longcast.selection.events import usual_values
 from longcast.selection.reasons import reasons
 from longcast.training.settings import Training
 
 log = logging.getLogger("longcast")
+WORTH_A_REFIT = 0.15  # of the data, held out
 PAST_THE_BEST = 1.3  # a refit runs this many times the steps that were best, as it has more to learn from; tuned
 
 
@@ -55,7 +56,8 @@ class Search:
         members = [self._member(candidate) for candidate in offered]
         windows = min(budget.windows, *(member.affordable_windows for member in members))
         holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
-        refits = not (config.pretrained or budget.hurried) and bool((self.train_ends < self.panel.ends).any())
+        unseen = 1 - self.train_ends.sum() / self.panel.ends.sum()
+        refits = not (config.pretrained or budget.hurried) and unseen > WORTH_A_REFIT
 
         outcomes, each = [], []
         for index, candidate in enumerate(offered):
@@ -63,10 +65,12 @@ class Search:
             if members[index].iterative:
                 log.info("Trying %s.", candidate.label)
                 own = budget.share(sum(member.iterative for member in members[index:]) + refits)
+                own = own.replace(steps=candidate.steps) if own.steps is None else own
             members[index], outcome = self._fitted(members[index], own)
             outcomes.append(outcome)
             each.append(self._forecast(members[index], holdout))  # now, so that the next share of time allows for it
-        forecasts = np.stack(each)
+        forecasts, usual = np.stack(each), usual_values(self.panel)
+        step_aside(forecasts, members, self.panel, holdout.origins, usual)
 
         kept, blend = Blend.pruned(holdout, forecasts, [candidate.trust for candidate in offered], self.problem)
         lookback = max(members[index].problem.lookback for index in kept)
@@ -74,7 +78,7 @@ class Search:
         ensemble = Ensemble(config, self.problem.replace(lookback=lookback, learns_mean=learns_mean))
         ensemble.members = tuple(members[index] for index in kept)
         ensemble.blend = blend
-        ensemble.usual = usual_values(self.panel)
+        ensemble.usual = usual
 
         # Members come heaviest first, so this is the best of the networks.
         best = next((index for index in kept if len(outcomes[index].history)), None)
@@ -85,7 +89,7 @@ class Search:
         blended = blend(forecasts[kept])
         errors = [holdout.absolute_error(forecast) for forecast in (*forecasts, blended)]
         shares = dict(zip(kept, blend.shares, strict=True))
-        choice = reasons(offered, shares, errors, len(holdout.actual), self.problem, caught_up=bool(ensemble.refit))
+        choice = reasons(offered, shares, errors, len(holdout.actual), caught_up=bool(ensemble.refit))
         inner = [f"Among our own: {outcomes[index].choice}" for index in kept if outcomes[index].choice]
         # Stopping early and blending are the remedies for the other findings, and both have been applied.
         findings = [finding for finding in outcome.findings if finding.kind == "divergence"]
@@ -107,7 +111,7 @@ class Search:
             return member, member.fit(self.panel, self.train_ends, training) or Outcome()
         inner = self.run(member.config, training, time.perf_counter())
         if training.calibrate:
-            inner.ensemble.factors = calibrate(inner.holdout, inner.forecast)[0]
+            inner.ensemble.factors = calibrate(inner.holdout, inner.forecast, inner.ensemble.confidence)[0]
         return inner.ensemble, inner.outcome
 
     def _forecast(self, member: Member, holdout: Holdout) -> np.ndarray:
