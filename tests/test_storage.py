@@ -61,6 +61,15 @@ def test_a_stored_checkpoint_with_many_levels_and_squared_error_resumes_twice(tm
         assert (len(history), list(history.seconds[:10])) == (20, list(seconds))
 
 
+def test_a_stored_checkpoint_of_auto_resumes(tmp_path):
+    path = shutil.copy(STORED / "v1-auto.checkpoint", tmp_path)
+    seconds = read_archive(path, "checkpoint")[1]["history"][:, -1]
+    training = {"batch_size": 8, "checkpoint": path, "device": "cpu"}
+    forecaster("auto", id="store", horizon=14, lookback=28, steps=20, training=training).fit(STORED / "table.csv")
+    resumed = read_archive(path, "checkpoint")[1]["history"][:, -1]
+    assert (len(resumed), list(resumed[:10])) == (20, list(seconds))
+
+
 def test_a_new_setting_refuses_no_checkpoint_until_it_is_used(tmp_path):
     def fit(model):
         return forecaster(model, training={"checkpoint": tmp_path / "fit"}).fit(daily(wave())).history

@@ -11,7 +11,9 @@ MOST_FLAGS = 32
 def as_flags(inputs: Tensor, slots: Sequence[int], most: int = MOST_FLAGS) -> Tensor:
     """For a regression, in float64: numbers as they are, and a category as a flag for each of its commonest values."""
     columns = [
-        column if not count else (column == torch.arange(1, min(count, most))) + column * 0  # NaN stays NaN
+        column
+        if not count
+        else (column == torch.arange(1, min(count, most), device=inputs.device)) + column * 0  # NaN stays NaN
         for column, count in zip(inputs.split(1, -1), slots, strict=False)
     ]
     return torch.cat([inputs[..., :0], *columns], -1).double()

@@ -48,8 +48,9 @@ def fit_model(
     if (empty := ~ends.any(axis=1)).any():
         name = source.layout.roles.target[int(empty.argmax())]
         raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
-    validation = request.training.validation
-    starts, split, ends = split_targets(timeline, starts, ends, validation, request.horizon, model.held_out)
+    resumed = begun_in_version_1(request.training.checkpoint)
+    horizons = 1 if resumed else model.held_out
+    starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, request.horizon, horizons)
     schema = Schema.learn(source, split, request.bound_column(source.layout.roles))
     panel = schema.panel(source, starts, ends, weighted=True)
     ceiling = Ceiling(request.stated_ceiling(schema))
@@ -63,7 +64,7 @@ def fit_model(
         panel,
         train_ends,
         horizon=request.horizon,
-        levels=request.levels if begun_in_version_1(request.training.checkpoint) else inner_levels(request.levels),
+        levels=request.levels if resumed else inner_levels(request.levels),
         lookback=request.lookback,
         seasons=request.season,
         centre=request.centre,

@@ -83,6 +83,11 @@ class RecentRidgePredictor(RollingPredictor[RecentRidge]):
     def affordable_windows(self) -> int:
         return max(512 // self.problem.targets, 32)
 
+    def _copies(self, ahead: int) -> int:
+        """With many inputs, a window's equations are far larger than the window."""
+        channels = sum(min(max(slots, 1), 6) for slots in self.problem.known + self.problem.observed)
+        return super()._copies(ahead) * (1 + (6 * channels) ** 2 // (8 * self.length))
+
     def one_pass(self, window: Window) -> Tensor:
         horizon, targets = self.problem.horizon, self.problem.targets
         past = window.past.flatten(0, 1)

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from longcast.networks.zero.loss import Lesson, draw_leads, token_ends
-from longcast.networks.zero.summary import LONGEST_LEAD, PATCH, TOKENS
+from longcast.networks.zero.parts import LONGEST_LEAD
+from longcast.networks.zero.summary import PATCH, TOKENS
 from longcast.pretraining.dice import Dice
 from longcast.pretraining.series import generate
 

@@ -14,6 +14,7 @@ from longcast.selection.auto import Auto
 
 VALUES_TO_TRAIN, FEWEST_SERIES = 10_000, 8  # target values from which training repays its time; tuned
 STEPS = 400  # of Timer-XL. Beside the prior, more gained nothing; tuned
+MOST_RIDGE_INPUTS = 32  # its equations grow with their cube
 MOST_RIDGES = 32  # series times targets; each is a regression of its own in every forecast
 
 
@@ -24,20 +25,29 @@ class Candidate(NamedTuple):
     steps: int | None = None  # that it trains for, unless the user says
 
 
-def candidates(config: Auto, panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
+PRIOR = Candidate("timer-xl-zero", TimerXLZero(), 0)
+
+
+def candidates(config: Auto, panel: Panel, problem: Problem, hurried: bool) -> list[Candidate]:
     """The first is the prior, which stays in the blend whatever the held-out data says."""
     if config.pretrained:
         # Chronos-2 is too slow for a large holdout, so the others are blended on one first, and then meet it as one.
         chronos = Chronos2() if config.pretrained is True else Chronos2(weights=config.pretrained)
         return [Candidate("chronos-2", chronos, 0), Candidate("our own models", config.replace(pretrained=False), 0)]
-    own = _own(panel, problem, hurried=hurried)
+    own = _own(panel, problem, hurried)
     known = [candidate.config for candidate in own]
     return own + [Candidate(model.name, model, 0) for model in config.candidates if model not in known]
 
 
-def _own(panel: Panel, problem: Problem, *, hurried: bool) -> list[Candidate]:
+def resumed_from_version_1() -> list[Candidate]:
+    """Such checkpoints hold these two networks, in this order."""
+    trained = [Candidate("timer-xl", TimerXL(), 0), Candidate("timer-xl with noise", TimerXL(noise=0.35), 0)]
+    return [PRIOR, *trained]
+
+
+def _own(panel: Panel, problem: Problem, hurried: bool) -> list[Candidate]:
     """The quick ones first, so that the networks can share what is left of a time limit."""
-    offered = [Candidate("timer-xl-zero", TimerXLZero(), 0)]
+    offered = [PRIOR]
     if problem.longest <= problem.horizon:
         return offered
     if _is_short_panel(panel, problem):
@@ -59,7 +69,7 @@ def _is_short_panel(panel: Panel, problem: Problem) -> bool:
 
 
 def _suits_recent(panel: Panel, problem: Problem) -> bool:
-    if not RecentRidgePredictor.can_weigh(panel):
+    if not RecentRidgePredictor.can_weigh(panel) or len(problem.known + problem.observed) > MOST_RIDGE_INPUTS:
         return False
     examples = RecentRidgePredictor(RecentRidge(), RecentRidge().with_lookback(problem)).examples
     return len(panel.ends) * problem.targets <= MOST_RIDGES and examples >= FEWEST_EXAMPLES

@@ -21,9 +21,10 @@ from longcast.selection.aside import step_aside, usual_values
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
 from longcast.selection.budget import Budget
-from longcast.selection.candidates import Candidate, candidates
+from longcast.selection.candidates import Candidate, candidates, resumed_from_version_1
 from longcast.selection.ensemble import Ensemble, Member
 from longcast.selection.reasons import reasons
+from longcast.training.checkpoint import begun_in_version_1
 from longcast.training.settings import Training
 
 log = logging.getLogger("longcast")
@@ -52,12 +53,13 @@ class Search:
     def run(self, config: Auto, training: Training, started: float) -> Chosen:
         """The time limit counts from `started`."""
         budget = Budget(training, started)
-        offered = candidates(config, self.panel, self.problem, hurried=budget.hurried)
+        resumed = not config.pretrained and begun_in_version_1(training.checkpoint)
+        offered = resumed_from_version_1() if resumed else candidates(config, self.panel, self.problem, budget.hurried)
         members = [self._member(candidate) for candidate in offered]
         windows = min(budget.windows, *(member.affordable_windows for member in members))
         holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
         unseen = 1 - self.train_ends.sum() / self.panel.ends.sum()
-        refits = not (config.pretrained or budget.hurried) and unseen > WORTH_A_REFIT
+        refits = not (config.pretrained or budget.hurried or resumed) and unseen > WORTH_A_REFIT
 
         outcomes, each = [], []
         for index, candidate in enumerate(offered):

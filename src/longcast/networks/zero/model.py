@@ -15,16 +15,9 @@ from longcast.layers.kinds.base import Full
 from longcast.layers.linear import output_layer
 from longcast.layers.quantiles import normal_quantiles
 from longcast.layers.seeding import seeded
-from longcast.networks.zero.summary import (
-    ALL_PROFILES,
-    ANCHORS,
-    LONGEST_LEAD,
-    MEMORIES,
-    PATCH,
-    TOKENS,
-    Parts,
-    Summary,
-)
+from longcast.networks.zero.parts import ANCHORS, FEATURES, LONGEST_LEAD, Parts, parts_of
+from longcast.networks.zero.summary import ALL_PROFILES, MEMORIES, PATCH, TOKENS, Summary
+from longcast.networks.zero.tokens import describe
 
 LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MEDIAN = LEVELS.index(0.5)
@@ -36,17 +29,18 @@ class Output(NamedTuple):
 
 
 class ZeroNetwork(nn.Module):
+    """A causal decoder over one series. The default sizes are those of the shipped weights."""
+
     def __init__(self, width: int = 96, layers: int = 3, heads: int = 3, hidden: int = 96) -> None:
         super().__init__()
-        empty = Summary(torch.zeros(1, PATCH), torch.zeros(1, 1), ())
-        described, features = empty.described().shape[-1], empty.parts(torch.ones(1, 1).long()).features.shape[-1]
+        described = describe(Summary(torch.zeros(1, PATCH), torch.zeros(1, 1), ())).shape[-1]
         self.embed = nn.Sequential(nn.Linear(described, 2 * width), nn.SiLU(), nn.Linear(2 * width, width))
         self.blocks = nn.ModuleList(
             Block(Attention(width, heads, Full(TOKENS, width // heads, causal=True), "rotary"), width, 2 * width, 0)
             for _ in range(layers)
         )
         self.norm = nn.LayerNorm(width)
-        self.head = Head(width, features, hidden)
+        self.head = Head(width, FEATURES, hidden)
 
     @classmethod
     def seeded(cls, seed: int) -> Self:
@@ -58,12 +52,12 @@ class ZeroNetwork(nn.Module):
     ) -> Output:
         """Forecasts from the last tokens of `[B, L]` series, each for its own row of the `[T, S]` steps ahead."""
         summary = Summary(series, zero, seasons)
-        x = self.embed(summary.described())
+        x = self.embed(describe(summary))
         steps = summary.origins - summary.origins[-1]
         places = Places(steps, steps[None] / PATCH, (summary.count == 0).float())
         for block in self.blocks:
             x = block(x, places, trace)
-        return Output(self.head(self.norm(x[:, -len(leads) :]), summary.parts(leads), leads), summary)
+        return Output(self.head(self.norm(x[:, -len(leads) :]), parts_of(summary, leads), leads), summary)
 
 
 class Head(nn.Module):

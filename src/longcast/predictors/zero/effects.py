@@ -39,9 +39,7 @@ def effects(series: Tensor, groups: Sequence[Groups], given: Tensor, problem: Pr
     centre, unit = standardised(series)
     y = ((series - centre) / unit).float()[:, None]
     x = torch.cat([kind.columns.flatten(1, 2) for kind in groups], 1)
-    sizes, owners, rare = zip(
-        *((kind.columns.shape[2], c, kind.rare) for kind in groups for c in kind.owners), strict=True
-    )
+    sizes = [kind.columns.shape[2] for kind in groups for _ in kind.owners]
     group = [number for number, size in enumerate(sizes) for _ in range(size)]  # of each column
     seen = _believable(y, x[..., :length])
 
@@ -55,11 +53,13 @@ def effects(series: Tensor, groups: Sequence[Groups], given: Tensor, problem: Pr
 
     x = x - _mean(x[..., :length], seen)
     change = x[..., length:] - _mean(x[..., :length][..., -span:], seen[..., -span:])
-    varying = VARIATION * (fit.coefficients.mT * x.new_tensor(rare)[group]) @ change
+    rare = x.new_tensor([kind.rare for kind in groups for _ in kind.owners])
+    varying = VARIATION * (fit.coefficients.mT * rare[group]) @ change
     doubt = ((fit.covariance @ change * change).sum(1).clamp(min=0) + varying[:, 0].square()).sqrt()
 
     # Where an input is missing ahead, the forecast without effects takes its share of the weight.
-    known = F.pad(given.float(), (0, 0, 0, 1), value=1)[:, [owners[number] % (given.shape[1] + 1) for number in group]]
+    owners = [owner + 1 for kind in groups for owner in kind.owners]
+    known = F.pad(given.float(), (0, 0, 1, 0), value=1)[:, owners][:, group]  # a column of no input is always known
     parts = fit.evidence.clamp(min=0)[:, None]
     evidence = fit.evidence.sum(1, keepdim=True).clamp(min=0)
     trust = evidence / (evidence + EVEN_ODDS) * (parts @ known)[:, 0] / (parts.sum(-1) + 1e-9)

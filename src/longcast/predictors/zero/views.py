@@ -19,7 +19,7 @@ from longcast.networks.zero.model import MEDIAN, ZeroNetwork
 from longcast.networks.zero.summary import PATCH, SEASONS
 from longcast.predictors.zero.config import seasons_read
 
-HOURS, MOST_STEPS = 24, 8192
+HOURS, MOST_STEPS, VALUES_AT_ONCE = 24, 8192, 2**20
 FURTHEST_ZERO = 15.0  # mean deviations below the least reading; tuned
 COARSE_SHARE, COARSE_AFTER = 0.85, 2  # its share far ahead, and the coarse steps after which it has half that; tuned
 
@@ -59,6 +59,9 @@ def views(seasons: tuple[int, ...]) -> list[View]:
 
 def forecast(network: ZeroNetwork, series: Tensor, seasons: tuple[int, ...], horizon: int) -> Tensor:
     """`[R, H, Q]`. A series that never moved is forecast to stay where it is, with no spread."""
+    size = max(VALUES_AT_ONCE // (min(series.shape[1], MOST_STEPS) + 16 * horizon), 1)
+    if len(series) > size:  # as one window of thousands of targets may be
+        return torch.cat([forecast(network, part, seasons, horizon) for part in series.split(size)])
     fine, *others = views(seasons)
     quantiles = one_view(network, fine, series, horizon)
     lead = torch.arange(1, horizon + 1, device=series.device)
