@@ -88,7 +88,7 @@ class TestGrid:
     def test_duplicate_time_is_refused(self):
         table = stores(A=wave(60), B=wave(60))
         with pytest.raises(lc.LongcastError, match=r"store='B' at 2024-01-05.*id="):
-            forecaster(id="store").fit(pd.concat([table, table.iloc[[64]]]))
+            forecaster(id="store").fit(pd.concat([table, table.iloc[[64]].assign(y=1.0)]))
 
     def test_one_hourly_series_among_daily_ones_is_refused(self):
         table = stores(**{f"s{number}": wave(20) for number in range(200)})

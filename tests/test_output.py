@@ -65,7 +65,8 @@ def test_the_squared_error_gives_the_mean_beside_a_real_median(model, tmp_path):
 
 def test_auto_blends_means_with_the_medians_of_members_that_have_none(monkeypatch, tmp_path):
     monkeypatch.setattr("longcast.selection.blend.LEAST_SHARE", 0)
-    forecaster("auto", steps=0, training={"loss": "mse"}).fit(table := daily(wave())).save(tmp_path / "m")
+    model = lc.Auto(candidates=["timer-xl", "seasonal-naive"])
+    forecaster(model, steps=0, training={"loss": "mse"}).fit(table := daily(wave())).save(tmp_path / "m")
     forecast = lc.load(tmp_path / "m").predict(table)
     assert forecast.mean == pytest.approx(forecast.median, abs=0.05)  # an untrained network has the two together
 

@@ -86,7 +86,7 @@ def test_the_first_weights_come_back_when_the_change_passes_even_after_a_save(fi
     assert stream.predict(table).median == pytest.approx(fitted.predict(table[:1200], table).median)
 
 
-@pytest.mark.parametrize("model", ["timer-xl", "tft", "patchtst", "linear", "auto"])
+@pytest.mark.parametrize("model", ["timer-xl", "tft", "patchtst", "linear"])
 def test_finetune_learns_a_change_and_for_no_steps_nothing(model):
     table, training = sales(change=800), {"learning_rate": 6e-3}
     fitted = forecaster(model, known="price", horizon=4, lookback=16, steps=60, training=training).fit(table[:800])
@@ -113,3 +113,10 @@ def test_finetune_trains_only_the_last_layers_and_drops_weights_that_lose():
 def test_a_model_without_weights_says_so():
     with pytest.warns(lc.LongcastWarning, match="no weights to tune"):
         forecaster("naive").fit(daily(wave())).finetune(daily(wave()))
+
+
+def test_auto_fine_tunes_each_of_its_members():
+    table = sales(change=800)
+    fitted = forecaster(lc.Auto(candidates=["linear"]), known="price", horizon=4, lookback=16).fit(table[:800])
+    before = fitted.backtest(table, windows=40).metrics["mae"]
+    assert fitted.finetune(table[800:1300], steps=10).backtest(table, windows=40).metrics["mae"] < 0.5 * before

@@ -100,8 +100,10 @@ def test_a_straight_line_goes_on_with_no_cliff(seed, days):
 @CASES
 @pytest.mark.parametrize("rate", [0.1, 0.3])
 def test_rare_sales_have_a_median_of_zero(seed, days, rate):
-    result, _ = forecast(daily(np.r_[np.random.default_rng(seed).poisson(rate, days), 1]), quantiles=[0.5, 0.97])
+    table = daily(np.r_[np.random.default_rng(seed).poisson(rate, days), 1])
+    result, _ = forecast(table, quantiles=[0.5, 0.97], training=lc.Training(loss="mse"))  # which asks for the mean
     assert (result.forecast == 0).all()
+    assert result["mean"].mean() == pytest.approx(rate, abs=0.05 + rate / 3)
     assert result["q0.97"].between(0.5, 3.5).all()
 
 

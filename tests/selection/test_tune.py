@@ -47,7 +47,7 @@ def test_a_search_through_ten_settings_runs_every_trial_and_beats_the_defaults(s
     def score(changes, fold):  # 1 at the defaults, and 0.7 at best
         return 0.7 + 0.1 * sum(abs(changes.get(name, 0) - (name in "abc")) for name in ladders)
 
-    with Study.opened(None, "", seed) as study:
+    with Study.opened(None, [""], seed) as study:
         study.run(ladders, score, folds=1, trials=60, deadline=np.inf, seconds=0)
         assert len(study.table()) == 60 and study.best[1] < 0.95
 

@@ -64,11 +64,11 @@ class Blend:
 
     @classmethod
     def pruned(
-        cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem
+        cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem, stay: Sequence[int] = ()
     ) -> tuple[list[int], Self]:
-        """The first member and those that earn the time their forecasts take, heaviest first; and their blend."""
+        """The members that earn the time their forecasts take, or must `stay`, heaviest first; and their blend."""
         shares = cls.of(holdout, forecasts, trust, problem).shares
-        kept = [index for index, share in enumerate(shares) if share >= LEAST_SHARE or not index]
+        kept = [index for index, share in enumerate(shares) if share >= LEAST_SHARE or index in stay]
         blend = cls.of(holdout, forecasts[kept], [trust[index] for index in kept], problem)
         order = np.argsort(np.negative(blend.shares), kind="stable").tolist()
         return [kept[index] for index in order], cls(blend.parameters[:, order].contiguous(), problem)

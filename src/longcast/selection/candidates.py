@@ -29,7 +29,6 @@ PRIOR = Candidate("timer-xl-zero", TimerXLZero(), 0)
 
 
 def candidates(config: Auto, panel: Panel, problem: Problem, hurried: bool) -> list[Candidate]:
-    """The first is the prior, which stays in the blend whatever the held-out data says."""
     if config.pretrained:
         # Chronos-2 is too slow for a large holdout, so the others are blended on one first, and then meet it as one.
         chronos = Chronos2() if config.pretrained is True else Chronos2(weights=config.pretrained)

@@ -21,7 +21,7 @@ from longcast.selection.aside import step_aside, usual_values
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
 from longcast.selection.budget import Budget
-from longcast.selection.candidates import Candidate, candidates, resumed_from_version_1
+from longcast.selection.candidates import PRIOR, Candidate, candidates, resumed_from_version_1
 from longcast.selection.ensemble import Ensemble, Member
 from longcast.selection.reasons import reasons
 from longcast.training.checkpoint import begun_in_version_1
@@ -74,7 +74,8 @@ class Search:
         forecasts, usual = np.stack(each), usual_values(self.panel)
         step_aside(forecasts, members, self.panel, holdout.origins, usual)
 
-        kept, blend = Blend.pruned(holdout, forecasts, [candidate.trust for candidate in offered], self.problem)
+        stay = [offered.index(PRIOR)] if PRIOR in offered else []  # it speaks where the others step aside
+        kept, blend = Blend.pruned(holdout, forecasts, [candidate.trust for candidate in offered], self.problem, stay)
         lookback = max(members[index].problem.lookback for index in kept)
         learns_mean = any(members[index].problem.learns_mean for index in kept)
         ensemble = Ensemble(config, self.problem.replace(lookback=lookback, learns_mean=learns_mean))

@@ -40,6 +40,7 @@ from longcast.training.settings import Training
 
 COST_TO_MEASURE = 2**21  # a few seconds of a processor
 WINDOWS_A_SERIES, ERRORS_A_SERIES = 100, 1000
+PERCENTILES = tuple((percent + 0.5) / 100 for percent in range(100))  # whose average is the mean
 CONFIDENCE = 12  # tuned
 COLUMNS_A_STEP = 64  # so many columns of the regression cost what the network does for a step of history
 
@@ -71,6 +72,7 @@ class ZeroPredictor(WindowedPredictor[TimerXLZero]):
         return CONFIDENCE
 
     def fit(self, panel: Panel, train_ends: np.ndarray, training: Training) -> Outcome:
+        self.problem = self.problem.replace(learns_mean=training.loss == "mse")
         self.device = pick_device(training.device)
         self.network = network_of(read_weights(self.config.weights or SHIPPED), self.device)
         outcome = Outcome()
@@ -82,7 +84,11 @@ class ZeroPredictor(WindowedPredictor[TimerXLZero]):
 
     def forecast(self, window: Window, horizon: int) -> Tensor:
         quantiles = drifted(self._undrifted(window, horizon), window.static, self.drift, self.problem)
-        return resting(interpolated(quantiles, LEVELS, self.problem.levels), window.past)
+        wanted = resting(interpolated(quantiles, LEVELS, self.problem.levels), window.past)
+        if not self.problem.learns_mean:
+            return wanted
+        mean = resting(interpolated(quantiles, LEVELS, PERCENTILES), window.past).mean(-1, keepdim=True)
+        return torch.cat([wanted, mean], -1)
 
     def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
         """No longer than the history, since padding changes nothing and costs as much."""
