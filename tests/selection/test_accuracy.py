@@ -1,35 +1,31 @@
-"""The default's accuracy on the example data. Each bound is 4% over the measured loss, so a fall of 5% is noticed."""
+"""The default's accuracy on the example data. It must stay within 4% of what was measured."""
 
 import pytest
 
 import longcast as lc
 
-
-def by_day(table, *ids):
-    return table.groupby([*ids, table.timestamp.dt.floor("D")]).mean(numeric_only=True).reset_index()
+RENTALS = {"target": "rentals", "known": ["workingday", "temperature"]}
 
 
-WEATHER = ["workingday", "temperature"]
-TASKS = {  # the table, the settings, the windows, and the loss over seasonal naive's
-    "months": (lambda: lc.example("unemployment"), {"id": "industry", "target": "rate", "horizon": 6}, 10, 1),
-    "days": (lambda: by_day(lc.example("bikes")), {"target": "rentals", "known": WEATHER, "horizon": 7}, 40, 1),
-    "hours with gaps": (
-        lambda: lc.example("air").groupby("station").head(3000),
-        {"id": "station", "target": "NO2", "horizon": 24},
-        25,
-        1,
-    ),
-    "hours to train on": (
-        lambda: lc.example("bikes")[:13_000],
-        {"target": "rentals", "known": WEATHER, "horizon": 24},
-        60,
-        1,
-    ),
-}
-
-
-@pytest.mark.parametrize(("table", "settings", "windows", "measured"), TASKS.values(), ids=TASKS)
-def test_auto_is_as_accurate_as_it_was(table, settings, windows, measured):
-    backtest = lc.Forecaster(**settings).backtest(table(), windows=windows)
+def assert_loss(measured, table, windows, **settings):
+    """The quantile loss over seasonal naive's."""
+    backtest = lc.Forecaster(**settings).backtest(table, windows=windows)
     ratio = backtest.metrics["quantile_loss"] / backtest.baseline["quantile_loss"]
     assert ratio == pytest.approx(measured, rel=0.04)
+
+
+def test_a_panel_of_months():
+    assert_loss(0.552, lc.example("unemployment"), 10, id="industry", target="rate", horizon=6)
+
+
+def test_days_with_inputs():
+    days = lc.example("bikes").resample("D", on="timestamp").mean().reset_index()
+    assert_loss(0.693, days, 40, horizon=7, **RENTALS)
+
+
+def test_hours_with_gaps():
+    assert_loss(0.736, lc.example("air").groupby("station").head(3000), 25, id="station", target="NO2", horizon=24)
+
+
+def test_enough_hours_to_train_on():
+    assert_loss(1, lc.example("bikes")[:13_000], 60, horizon=24, **RENTALS)

@@ -13,7 +13,8 @@ from longcast.predictors.zero.config import TimerXLZero
 from longcast.selection.auto import Auto
 
 VALUES_TO_TRAIN, FEWEST_SERIES = 10_000, 8  # target values from which training repays its time; tuned
-STEPS = 400  # of Timer-XL. Beside the prior, more gained nothing; tuned
+# Beside the prior, Timer-XL gains from more steps only on a very long series, which it must see enough of; tuned.
+FEWEST_STEPS, MOST_STEPS, HISTORY_A_STEP = 400, 1500, 200
 MOST_RIDGE_INPUTS = 32  # its equations grow with their cube
 MOST_RIDGES = 32  # series times targets; each is a regression of its own in every forecast
 
@@ -58,7 +59,8 @@ def _own(panel: Panel, problem: Problem, hurried: bool) -> list[Candidate]:
         return [*offered, tuned]
     if _suits_recent(panel, problem):
         offered.append(Candidate("recent ridge", RecentRidge(), -1))
-    return [*offered, tuned, Candidate("timer-xl", TimerXL(noise=0.15), 0, STEPS)]
+    steps = min(max(problem.longest // HISTORY_A_STEP, FEWEST_STEPS), MOST_STEPS)
+    return [*offered, tuned, Candidate("timer-xl", TimerXL(noise=0.15), 0, steps)]
 
 
 def _is_short_panel(panel: Panel, problem: Problem) -> bool:

@@ -3,6 +3,7 @@
 import torch
 
 from longcast.errors import LongcastError
+from longcast.layers.recurrent import cpu_has_bf16
 
 # On a processor, casting costs more than bf16 saves until the matrices are large.
 CPU_BF16_PARAMETERS = 1_000_000
@@ -25,10 +26,4 @@ def use_bf16(precision: str, device: torch.device, parameters: int) -> bool:
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return parameters >= CPU_BF16_PARAMETERS and _cpu_has_bf16()
-
-
-def _cpu_has_bf16() -> bool:
-    """An older torch cannot say, and then full precision is the safe choice."""
-    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16"))
+    return parameters >= CPU_BF16_PARAMETERS and cpu_has_bf16()

@@ -9,6 +9,7 @@ from longcast.data.config import LookbackRule
 from longcast.data.problem import Lookback, Problem
 from longcast.layers.attention import Trace
 from longcast.layers.dropout import Dropout
+from longcast.layers.recurrent import MixedLSTM
 from longcast.networks.base import LayerCount, Network, Width
 from longcast.networks.family.base import FamilyConfig, FamilyNetwork, VariableMode, patch_for
 from longcast.networks.family.tokens import Steps
@@ -50,7 +51,7 @@ class Recurrent(FamilyNetwork):
         self.tokens_ahead = math.ceil(problem.horizon / config.patch)
         self.ahead = self.tokens_ahead * config.patch
         self.embed = self.tokens(problem.lookback + self.ahead, config.patch, config.patch)
-        self.lstm = nn.LSTM(config.width, config.width, config.layers, batch_first=True)
+        self.lstm = MixedLSTM(config.width, config.width, config.layers, batch_first=True)
         self.dropout = Dropout(config.dropout)
         self.head = nn.Linear(config.width, config.patch * self.outputs)
 

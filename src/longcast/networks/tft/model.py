@@ -18,6 +18,7 @@ from longcast.data.batch import Batch
 from longcast.data.config import LookbackRule
 from longcast.data.problem import Problem
 from longcast.data.windows import WindowSpec
+from longcast.layers.recurrent import MixedLSTM
 from longcast.networks.base import HeadCount, Internals, Network, NetworkConfig, Share, Width, check_heads
 from longcast.networks.tft.attention import InterpretableAttention
 from longcast.networks.tft.gating import GRN, GateAddNorm, Record
@@ -95,8 +96,8 @@ class TemporalFusion(Network):
         self.no_static = nn.Parameter(torch.randn(width))  # stands in where there are no static inputs
         self.no_future = nn.Parameter(torch.randn(width))  # and where nothing is known of the steps ahead
         self.contexts = nn.ModuleList(GRN(width, dropout) for _ in ("c_s", "c_e", "c_h", "c_c"))
-        self.encoder = nn.LSTM(width, width, config.layers, batch_first=True)
-        self.decoder = nn.LSTM(width, width, config.layers, batch_first=True)
+        self.encoder = MixedLSTM(width, width, config.layers, batch_first=True)
+        self.decoder = MixedLSTM(width, width, config.layers, batch_first=True)
         self.after_lstm = GateAddNorm(width, width, dropout)
         self.enrich = GRN(width, dropout, context=True)
         self.attention = InterpretableAttention(width, config.heads)
