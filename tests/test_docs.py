@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def short_fits(monkeypatch):
     complete = neural.complete
     monkeypatch.setattr(neural, "complete", lambda *given: complete(*given).replace(steps=12))
+    monkeypatch.setattr("longcast.predictors.zero.finetuning.MOST_STEPS", 10)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_it_joins_auto_and_a_missing_package_is_named(site, forget, cli, monkeyp
         assert cli("fit", "t.csv", *flags.split())[0] == 0
         forget()
         loaded = lc.load("m.longcast")
-    assert loaded.choice.split()[2].startswith("trees")  # which alone can follow such a curve
+    assert "% trees" in loaded.choice
     errors = loaded.predict("t.csv").median.ravel() - (10 + 3 * np.cos(3 * price[400:]))
     assert np.abs(errors).mean() < 1  # a constant errs by 1.9
     forget()

@@ -28,4 +28,4 @@ def test_hours_with_gaps():
 
 
 def test_enough_hours_to_train_on():
-    assert_loss(1, lc.example("bikes")[:13_000], 60, horizon=24, **RENTALS)
+    assert_loss(0.460, lc.example("bikes")[:13_000], 60, horizon=24, **RENTALS)

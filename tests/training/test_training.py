@@ -49,7 +49,7 @@ def test_an_update_is_torch_s_adamw():
         optimiser.zero_grad()
         for network in (state.network, theirs):
             network(x).square().sum().backward()
-        state.update(0.1, 0.5, follow=1)
+        state.update(0.1, 0.5, ema_rate=1)
         optimiser.step()
     torch.testing.assert_close(state.ema.state_dict(), theirs.state_dict())
 
