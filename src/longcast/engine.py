@@ -71,7 +71,7 @@ class Engine:
     def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
         ahead = read_future(fitted.schema, future)
         old = self.from_history(fitted, ahead, horizon)
-        new = None if old.left_out.empty else from_likes(fitted, old.panel, ahead or self.source, horizon)
+        new = None if old.is_whole else from_likes(fitted, old.panel, ahead or self.source, horizon)
         if new is None:
             return old
         whole = gathered([lightened(old, shown_history(horizon)), new])
@@ -99,9 +99,11 @@ class Engine:
 
     def _delivered(self, fitted: Fitted, result: Result) -> Result:
         """Without the targets that have no values, and able to report."""
-        result.hide(self.empty.T[result.origins.series, None])
-        empty = listed(result.panel.timeline, result.targets, self.empty, NO_VALUES)
-        return replace(result, omitted=together([empty, result.left_out]), reporter=partial(self.report, fitted))
+        if self.empty.any():
+            result.hide(self.empty.T[result.origins.series, None])
+            empty = listed(result.panel.timeline, result.targets, self.empty, NO_VALUES)
+            result = replace(result, omitted=together([empty, result.left_out]))
+        return replace(result, reporter=partial(self.report, fitted))
 
 
 ENGINE: ContextVar[Callable[[Table, Layout], Engine]] = ContextVar("engine", default=Engine)

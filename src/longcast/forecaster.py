@@ -304,7 +304,8 @@ class Forecaster:
 
 
 def _announced(result: Result) -> Result:
-    announce(result.left_out, alone=not len(result.values))
+    if not result.is_whole:
+        announce(result.left_out, alone=not len(result.values))
     return result
 
 

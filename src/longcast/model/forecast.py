@@ -48,6 +48,11 @@ class Forecast:
             return listed(self.panel.timeline, self.targets, np.zeros((0, 0), bool), "")
         return self.omitted
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing was left out. It spares the usual forecast the making of an empty table."""
+        return self.omitted is None or self.omitted.empty
+
     def fill(self, where: np.ndarray, value: float) -> None:
         """Overwrite the forecasts wherever this is true. It broadcasts to `[origin, step ahead, target]`."""
         if where.any():

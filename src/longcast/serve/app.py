@@ -172,7 +172,7 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
 
 
 def _published(result: Forecast) -> Answer:
-    left_out = {"left_out": records(result.left_out)} if len(result.left_out) else {}
+    left_out = {} if result.is_whole else {"left_out": records(result.left_out)}
     return {"forecast": records(result.to_pandas()), **left_out}
 
 
