@@ -165,7 +165,7 @@ def test_a_moving_holiday_has_an_effect_and_a_run_up_of_its_own(seed, freq, hori
 def test_one_earlier_christmas_is_enough_for_its_run_up(seed):
     days = pd.date_range("2022-06-01", "2023-12-24")
     left = (pd.to_datetime(days.year.astype(str) + "-12-24") - days).days.to_numpy()
-    signal = (100 + 10 * (days.dayofweek == 5)) * (1 + 0.8 * (left >= 0) * (1 - left / 21).clip(0))
+    signal = (100 + 10 * (days.day_of_week == 5)) * (1 + 0.8 * (left >= 0) * (1 - left / 21).clip(0))
     sales = signal * noisy(np.ones(len(days)), seed, 0.04)
     result, _ = forecast(daily(sales[:-28], "2022-06-01"), 28, country="DE", quantiles=[0.95])
     assert np.mean(sales[-28:] > result["q0.95"]) < 0.12
