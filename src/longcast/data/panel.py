@@ -69,6 +69,10 @@ class Panel:
                 seen = ~np.isnan(values := column[rows])
                 yield (target, series, values) if seen.all() else (target, series[seen], values[seen])
 
+    def series_at(self, rows: np.ndarray) -> np.ndarray:
+        """The series that each of these rows belongs to."""
+        return np.searchsorted(self.offsets, rows, side="right") - 1
+
     def history(self, series: int, end: int) -> np.ndarray:
         """`[step, target]`: the first `end` steps of one series."""
         return self.targets[self.offsets[series] : self.offsets[series] + end]

@@ -11,6 +11,7 @@ import numpy as np
 from longcast.data.panel import Origins, Panel
 from longcast.disk import scratch
 
+# The shipped weights of `timer-xl-zero` were trained with this fence and tail.
 RECENT, FENCE = 32, 2.0  # a reading is wild at this distance from so many recent ones
 TAIL = 9  # one reading in so many lies beyond each end of the usual range
 

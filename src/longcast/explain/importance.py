@@ -82,7 +82,7 @@ def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
 def _near_duplicates(schema: Schema, history: Panel) -> dict[str, str]:
     """For each input that another nearly repeats, that other's name. The two hide each other's importance."""
     rows = np.unique(np.linspace(0, len(history.known) - 1, 20_000).astype(int))
-    series = np.searchsorted(history.offsets, rows, side="right") - 1
+    series = history.series_at(rows)
     columns = {
         encoder.name: getattr(history, role)[series if role == "static" else rows, column]
         for role in ("known", "observed", "static")

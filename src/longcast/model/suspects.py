@@ -24,7 +24,7 @@ def _code(fitted: Fitted, panel: Panel) -> str | None:
     for target in np.flatnonzero(np.isin(extremes, USUAL_CODES).any(0)).tolist():
         if (code := suspicious_code(panel.targets[:, target])) in USUAL_CODES:
             rows = np.flatnonzero(panel.targets[:, target] == code)
-            series = int(np.searchsorted(panel.offsets, rows[-1], side="right")) - 1
+            series = int(panel.series_at(rows[-1]))
             return (
                 f"{_reading(fitted, panel, series, rows[-1] - panel.offsets[series], target)}, which looks like a code "
                 f"for a missing value ({len(rows):,} of the latest rows). If it is one, give missing={code:g}."

@@ -94,7 +94,7 @@ def transformed(panel: Panel, log1p: bool) -> Panel:
         return panel
     if not all(never_negative(panel)):
         row = int((panel.targets < 0).any(axis=1).argmax())
-        series = int(np.searchsorted(panel.offsets, row, side="right")) - 1
+        series = int(panel.series_at(np.array(row)))
         raise LongcastError(
             f"log1p needs targets of zero or more, but {panel.timeline.name(series)} has "
             f"{np.nanmin(panel.targets[row]):g} at {panel.timeline.when(series, row - panel.offsets[series])}. "

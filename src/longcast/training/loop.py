@@ -38,7 +38,7 @@ def complete(training: Training, defaults: dict[str, object], sampler: Sampler) 
     chosen: dict[str, Any] = USUAL | general | defaults
     if team := TEAM.get():
         chosen["batch_size"] *= team.size
-    return training.replace(**{name: value for name, value in chosen.items() if getattr(training, name) is None})
+    return training.filled(chosen)
 
 
 class Trainer:

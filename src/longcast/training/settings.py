@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -39,6 +39,10 @@ class Training(Settings):
     reuse_memory: bool = False
     progress: bool | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+
+    def filled(self, defaults: dict[str, Any]) -> Self:
+        """With these values for the settings that were left open."""
+        return self.replace(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
 
     def within(self, seconds: float) -> Self:
         """With its time limit, if it has one, changed to what is left of it."""

@@ -12,11 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from longcast.data.wild import FENCE, TAIL
 from longcast.networks.zero.profiles import PROFILES, STEADY, Readings, Season, lagged
 
 PATCH, TOKENS, SEASONS = 16, 32, 3
 MEMORIES = (0.2, 1, 2, 4, 8, 16, 40, 100, 300, 2000)  # of the exponential smoothers, in steps
-FENCE = 1.5  # a reading is wild this many ranges beyond the 10% to 90% range of its patch and the one before
 FAST, SLOW = 0.5, 0.96  # decays for each patch of age
 
 ALL_PROFILES = 1 + SEASONS * len(PROFILES)  # the first is flat
@@ -110,9 +110,9 @@ def tamed(series: Tensor) -> Readings:
     patches = series.unflatten(1, (-1, PATCH))
     pairs = torch.cat([lagged(series, PATCH, torch.nan).view_as(patches), patches], -1)
     count = (~pairs.isnan()).sum(-1, keepdim=True)
-    ranks = torch.cat([count // 9, (count - 1 - count // 9).clamp(min=0)], -1)
+    ranks = torch.cat([count // TAIL, (count - 1 - count // TAIL).clamp(min=0)], -1)
     low, high = pairs.nan_to_num(1e30).sort(-1).values.gather(-1, ranks).split(1, -1)
-    wild = ((patches - (low + high) / 2).abs() > (FENCE + 0.5) * (high - low)) & (high > low)
+    wild = ((patches - (low + high) / 2).abs() > FENCE * (high - low)) & (high > low)
     seen = ~(patches.isnan() | wild).flatten(1)
     first = (seen.cumsum(1) == 0).sum(1, keepdim=True)
     return Readings(series, series.where(seen, 0), seen.float(), first)

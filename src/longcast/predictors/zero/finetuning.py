@@ -39,7 +39,7 @@ def finetune(
     """In place, on each series' first `ends` steps. Nothing validates: the caller judges the result."""
     started, device = time.perf_counter(), next(network.parameters()).device
     usual = {"steps": int(np.clip(problem.values // VALUES_A_STEP, FEWEST_STEPS, MOST_STEPS)), "learning_rate": RATE}
-    training = training.replace(**{name: value for name, value in usual.items() if getattr(training, name) is None})
+    training = training.filled(usual)
     state = MuonState(network, device, training.seed)
     samplers = {view: _sampler(view, panel, ends, problem, device) for view in views(problem.seasons)}
 

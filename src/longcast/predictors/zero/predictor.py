@@ -192,7 +192,6 @@ class ZeroPredictor(WindowedPredictor[TimerXLZero]):
     def _cost(self, length: int, ahead: int) -> int:
         """Roughly the values that one series' forecast holds at once."""
         problem = self.problem
-        columns = (MOST_COLUMNS + len(problem.known) + 9 * len(problem.holidays)) * bool(
-            problem.known or self.leaders.size
-        )
+        regresses = bool(problem.known or self.leaders.size)
+        columns = MOST_COLUMNS + len(problem.known) + 9 * len(problem.holidays) if regresses else 0
         return min(length, views.MOST_STEPS) + 8 * ahead + (length + ahead) * columns // COLUMNS_A_STEP
