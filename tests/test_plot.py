@@ -6,7 +6,7 @@ import pytest
 from helpers import daily, forecaster, stores, wave
 
 import longcast as lc
-from longcast.report.pictures import _cjk_fonts
+from longcast.report.fonts import family_with
 
 
 def test_the_picture_holds_the_history_the_forecast_and_the_band():
@@ -52,7 +52,7 @@ def test_the_explanation_and_the_training_curve():
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_chinese_labels_have_glyphs(tmp_path):
-    if not _cjk_fonts():
+    if not family_with("北"):
         assert not os.environ.get("LONGCAST_SKIP_NOTHING"), "install a CJK font"
         pytest.skip("no CJK font is installed")
     table = stores(北京=wave()).rename(columns={"y": "销量"})

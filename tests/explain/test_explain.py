@@ -45,7 +45,7 @@ def test_a_planted_driver_outranks_noise(fitted):
 
 def test_its_effect_is_recovered_in_the_target_s_units(fitted):
     effects = fitted.explain(planted()).effects
-    assert list(effects) == ["store", "date", "target", "variable", "effect"]
+    assert list(effects) == ["store", "date", "target", "variable", "effect", "value", "reference"]
     by_day = effects.pivot_table("effect", "date", "variable")
     assert by_day.promo["2024-10-22"] == pytest.approx(120, rel=0.15)
     assert by_day.drop(pd.Timestamp("2024-10-22")).abs().max(axis=None) < 12

@@ -10,7 +10,7 @@ from longcast.errors import listing
 from longcast.evaluation.backtest import Backtest
 from longcast.explain import internals, remarks
 from longcast.explain.tables import Tables
-from longcast.report.charts import Chart
+from longcast.report.contents import Chart
 from longcast.report.page import Briefing, number
 
 MOST_CHARTS, MOST_WORST, MOST_ROWS, MOST_SCORED_WINDOWS, MOST_SCORED = 6, 4, 16, 30, 5000
@@ -39,7 +39,7 @@ def briefing(explanation: Tables) -> Briefing:
             )
 
     origin = explanation.origin_of(None)
-    effects = explanation.effects_at(origin)
+    effects = explanation.effects_at(origin).to_pandas().assign(against=lambda table: table["reference"])
     effects = effects[effects["target"] == targets[0]]
     notes += [*remarks.on_inputs(explanation.importance), *(finding.message for finding in fitted.outcome.findings)]
     if (blank := np.isnan(explanation.history.targets).mean()) > 0.05:

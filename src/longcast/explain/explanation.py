@@ -1,31 +1,78 @@
-"""What `Forecaster.explain` returns."""
+"""What `Forecaster.explain` returns, and the report of any result."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from longcast.disk.files import PathLike
+from longcast.evaluation.backtest import Backtest
+from longcast.explain.references import References
 from longcast.explain.tables import Tables
+from longcast.ingest.source import Source
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast
+from longcast.model.showing import heading
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+MOST_SENTENCES, MOST_ROWS = 4, 12
 
 
 class Explanation(Tables):
     """Tables that explain a forecast, and their picture and report. docs/explaining.md reads them."""
 
-    def plot(self, path: PathLike | None = None, *, series: object = None) -> "Figure":
-        """Importance, and for one series (the largest by default) the effects, the attention and the heads."""
-        from longcast.report.pictures import explanation_figure
+    def plot(self, path: PathLike | None = None, *, series: object = None, ax: "Axes | None" = None) -> "Figure":
+        """Importance, and for one series (the largest by default) the effects, the attention and the heads.
+
+        On `ax` it draws the effects alone, or the importance where there are no known inputs.
+        """
+        from longcast.report import charts, pictures
 
         origin, timeline = self.origin_of(series), self.forecast.panel.timeline
-        attention = self.attention_map(series) if self.has("attention") else None
-        title = timeline.title(int(origin.series[0]))
-        parts = self.importance, self.effects_at(origin), attention, self.heads_at(origin)
-        return explanation_figure(*parts, timeline.like.name, title).saved(path)
+        own, title = self.effects_at(origin), timeline.title(int(origin.series[0]))
+        against = {lever.name: lever.against(value[0]) for lever, value in zip(own.levers, own.references, strict=True)}
+        effects = own.to_pandas().assign(against=lambda table: table["variable"].map(against))
+        if ax is None:
+            attention = self.attention_map(series) if self.has("attention") else None
+            parts = self.importance, effects, attention, self.heads_at(origin)
+            return pictures.explanation_figure(*parts, timeline.like.name, title).saved(path)
+        if len(effects):
+            pictures.draw_why(ax, effects, timeline.like.name, title)
+        else:
+            charts.draw_importance(ax, self.importance)
+        return pictures.finished([ax], path)
 
     def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML page."""
+        """Write one self-contained HTML page, which leads with what each known input adds."""
         from longcast.explain.briefing import briefing
         from longcast.report.page import check_page, write_page
 
         check_page(path)
         write_page(briefing(self), path)
+
+    def sentences(self) -> list[str]:
+        """The largest effect of each of the strongest few inputs on the first target, in words."""
+        effects = self.all_effects
+        return [effects.example(0, lever) for lever in effects.strongest(0)[:MOST_SENTENCES]]
+
+    def _repr_html_(self) -> str:
+        from longcast.report.notebook import card
+
+        lines = self.sentences() or ["No known input moves this forecast."]
+        lines.append("Importance is the share by which the error rises without an input.")
+        return card(heading(self.forecast, "Explanation"), lines, [], self.importance.iloc[:MOST_ROWS, :3])
+
+
+def write_report(
+    fitted: Fitted,
+    source: Source,
+    result: Forecast,
+    path: PathLike,
+    *,
+    shown: Forecast | None = None,
+    reference: References | None = None,
+    beside: Mapping[str, Backtest] | Sequence[Backtest] = (),
+) -> None:
+    """The page of a forecast or backtest that the model made. `shown` is the same with any series added to it."""
+    Explanation(fitted, source, result, reference).report(path)

@@ -1,32 +1,30 @@
 """The tables that explain a forecast."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from longcast.data.panel import Origins, Panel
-from longcast.data.timeline import label, series_label
-from longcast.errors import LongcastError
 from longcast.explain import internals
-from longcast.explain.effects import effects
+from longcast.explain.effects import Effects, effects
 from longcast.explain.importance import WINDOWS, importance
+from longcast.explain.references import References, levers
 from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.ingest.source import Source
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
 from longcast.networks.base import Internals
-
-if TYPE_CHECKING:
-    from longcast.report.charts import Heads
+from longcast.report.choosing import series_named
+from longcast.report.contents import Heads
 
 
 class Tables:
     """Each is computed when it is first asked for. docs/explaining.md reads them."""
 
-    def __init__(self, fitted: Fitted, source: Source, forecast: Forecast) -> None:
+    def __init__(self, fitted: Fitted, source: Source, forecast: Forecast, reference: References | None = None) -> None:
         self.fitted, self.source, self.forecast = fitted, source, forecast
+        self.levers = levers(fitted.schema, source, reference)
         series, step = forecast.origins
         last = np.append(series[1:] != series[:-1], True)
         self.origins = Origins(series[last], step[last])  # each series' latest forecast is the one explained
@@ -43,7 +41,11 @@ class Tables:
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """The ids, the time, `target`, `variable` and `effect`: what each known input adds, in the target's units."""
+        """The ids, the time, `target`, `variable`, and the `effect` of its `value` against its `reference`."""
+        return self.all_effects.to_pandas()
+
+    @cached_property
+    def all_effects(self) -> Effects:
         return self.effects_at(self.origins)
 
     @cached_property
@@ -106,30 +108,19 @@ class Tables:
         """Whether the model has this field of `Internals`."""
         return self._internals is not None and self._internals.has(part)
 
-    def heads_at(self, origin: Origins) -> "Heads":
+    def heads_at(self, origin: Origins) -> Heads:
         """What a picture of decay attention needs, for one series."""
-        from longcast.report.charts import Heads
-
         gates = internals.head_gates(self.fitted, self.forecast.panel, origin) if self.has("head_gates") else None
         half_lives = self.half_lives if self.has("rates") else None
         return Heads(self.bias if self.has("bias") else None, half_lives, gates)
 
-    def effects_at(self, origins: Origins) -> pd.DataFrame:
-        forecast = self.forecast
-        table = effects(self.fitted, forecast.panel, origins, forecast.values.shape[1])
-        latest = np.searchsorted(forecast.origins.series, origins.series, side="right") - 1
-        made = ~np.isnan(forecast.median[latest]).transpose(0, 2, 1)[:, np.argsort(forecast.targets), None]
-        return table[made.repeat(len(table) // made.size, axis=2).ravel()].reset_index(drop=True)
+    def effects_at(self, origins: Origins) -> Effects:
+        return effects(self.fitted, self.forecast, origins, self.levers)
 
     def origin_of(self, series: object) -> Origins:
-        timeline = self.forecast.panel.timeline
-        if series is None:
-            number = self.forecast.by_size[0]
-        else:
-            number = timeline.labels().get_indexer([series_label(series)])[0]
-        if number not in self.origins.series:
-            example = tuple(timeline.keys.iloc[0].map(label))
-            raise LongcastError(f"There is no series {series!r}. Give its ids, such as {example}.")
+        """The largest of the series that have this name, or of all."""
+        ranked = self.forecast.by_size
+        number = (ranked if series is None else series_named(self.forecast.panel.timeline, ranked, series))[0]
         return self.origins.take(np.flatnonzero(self.origins.series == number))
 
     def __repr__(self) -> str:

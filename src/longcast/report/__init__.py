@@ -1,1 +1,1 @@
-"""Pictures, drawn from plain tables. Never computes a forecast."""
+"""Pages and pictures, drawn from plain tables. Never computes a forecast."""

@@ -1,14 +1,18 @@
 """Each kind of chart, drawn on axes that someone else lays out."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import Formatter, MaxNLocator
+
+from longcast.report.contents import Chart as Chart
+from longcast.report.contents import Heads
+from longcast.report.dates import ticks
+from longcast.report.wording import axis_labels, number
 
 INK, BLUE, GREY = "#24292f", "#1f6feb", "#8c959f"
 ROLE_COLOURS = {"target": GREY, "known": BLUE, "observed": "#bf8700", "static": "#1a7f37"}
@@ -16,22 +20,14 @@ LINE_COLOURS = (BLUE, "#bf8700", "#1a7f37", "#cf222e", "#8250df", GREY)
 MOST_BARS = 15
 
 
-@dataclass(frozen=True)
-class Chart:
-    """One target of one series."""
+class Readable(Formatter):
+    """12.5m, where matplotlib would write 1.25 and put 1e7 in a corner."""
 
-    title: str
-    actual: pd.Series  # by time
-    forecasts: list[pd.DataFrame]  # one for each cutoff: by time, with a column for each level
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return number(x)
 
-
-@dataclass(frozen=True)
-class Heads:
-    """The explanation's tables on decay attention. A switch that is off has None."""
-
-    bias: pd.DataFrame | None
-    half_lives: pd.DataFrame | None
-    gates: pd.DataFrame | None  # of one series
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        return axis_labels(values)
 
 
 def draw_forecast(axes: Axes, chart: Chart) -> None:
@@ -43,10 +39,10 @@ def draw_forecast(axes: Axes, chart: Chart) -> None:
         times, levels, single = _clock(forecast.index), list(forecast), len(forecast) == 1
         bands = list(zip(levels[: len(levels) // 2], reversed(levels), strict=False))
         for depth, (low, high) in enumerate(bands):
-            style = {"alpha": 0.4 / len(bands)} if depth else {"alpha": 0.2, "label": f"{high - low:.0%} interval"}
+            style = {"alpha": 0.4 / len(bands)} if depth else {"alpha": 0.2, "label": f"{high - low:.0%} range"}
             axes.fill_between(times, forecast[low], forecast[high], color=BLUE, linewidth=6 * single, **style)
         axes.plot(times, forecast[0.5], color=BLUE, linewidth=1.6, label="forecast", marker="o" if single else "")
-    _time_axis(axes, actual.index if len(actual) else chart.forecasts[0].index)
+    _time_axis(axes, chart.times)
 
 
 def draw_by_step(axes: Axes, steps: dict[str, pd.DataFrame], nominal: float | None = None) -> None:
@@ -58,7 +54,7 @@ def draw_by_step(axes: Axes, steps: dict[str, pd.DataFrame], nominal: float | No
         axes.axhline(100 * nominal, color=INK, linewidth=0.8, linestyle="--")
     else:
         axes.legend(frameon=False, fontsize=9, reverse=True)
-    what = f"inside the {nominal:.0%} interval (%)" if nominal else "mean absolute error"
+    what = f"inside the {nominal:.0%} range (%)" if nominal else "average error"
     axes.set(xlabel="steps ahead", ylabel=what, ylim=(0, 102 if nominal else 1.1 * axes.get_ylim()[1]))
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
     _plain(axes)
@@ -72,7 +68,7 @@ def draw_importance(axes: Axes, importance: pd.DataFrame) -> None:
         )
         axes.bar_label(bars, fmt="{:.0f}%", padding=3, fontsize=9)
     axes.set_yticks(shown.index, [shortened(name) for name in shown["variable"]])
-    axes.set_xlabel("rise in loss when it is replaced (%)")
+    axes.set_xlabel("rise in error without it (%)")
     axes.margins(x=0.12)
     axes.set_ylim(min(len(shown) - 4, 0) - 0.5, len(shown) - 0.5)  # a lone bar stays a bar
     axes.legend(frameon=False, loc="lower right", reverse=True)
@@ -80,15 +76,16 @@ def draw_importance(axes: Axes, importance: pd.DataFrame) -> None:
 
 
 def draw_effects(axes: Axes, effects: pd.DataFrame, time: str) -> None:
-    """The largest few inputs of one series and target."""
+    """The largest few inputs of one series and target. The column `against` has each reference in words."""
     largest = effects["effect"].abs().groupby(effects["variable"]).sum().nlargest(len(LINE_COLOURS)).index
     axes.axhline(0, color=GREY, linewidth=0.8)
     lines = []
     for name, colour in zip(largest, LINE_COLOURS, strict=False):
         own = effects[effects["variable"] == name]
         lines += axes.plot(_clock(pd.Index(own[time])), own["effect"], color=colour, marker="o" * (len(own) < 40), ms=4)
-    axes.legend(lines, [shortened(name) for name in largest], frameon=False, fontsize=9)
-    _time_axis(axes, pd.Index(effects[time]))
+    against = effects.drop_duplicates("variable").set_index("variable")["against"]
+    axes.legend(lines, [f"{shortened(name)}, against {against[name]}" for name in largest], frameon=False, fontsize=9)
+    _time_axis(axes, pd.Index(effects[time].unique()))
 
 
 def draw_attention(axes: Axes, weights: pd.DataFrame) -> None:
@@ -96,7 +93,7 @@ def draw_attention(axes: Axes, weights: pd.DataFrame) -> None:
     image = axes.imshow(
         weights, aspect="auto", cmap="Blues", vmin=0, vmax=np.percentile(weights, 99.5) or None, interpolation="nearest"
     )
-    _label_times(axes.xaxis, weights.columns, 4)
+    _label_times(axes.xaxis, weights.columns, 6)
     _label_times(axes.yaxis, weights.index, 6)
     axes.set(xlabel="time looked at", ylabel="time that looks")
     axes.figure.colorbar(image, ax=axes, label="weight", pad=0.02, extend="max")
@@ -123,7 +120,7 @@ def draw_gates(axes: Axes, gates: pd.DataFrame, time: str) -> None:
     named = range(0, len(table), len(table) // 12 + 1)
     axes.set_yticks(named, ["{}.{}".format(*table.index[row]) for row in named], fontsize=8)
     axes.set_ylabel("layer.head")
-    _label_times(axes.xaxis, table.columns, 4)
+    _label_times(axes.xaxis, table.columns, 6)
     axes.figure.colorbar(image, ax=axes, label="how far open", pad=0.02)
 
 
@@ -150,16 +147,12 @@ def _clock(times: pd.Index) -> pd.Index:
 
 def _label_times(axis: Axis, times: pd.Index, most: int) -> None:
     """Along an image, which has a cell for each."""
-    places = np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))
-    axis.set_ticks(places, [str(time).replace(" ", "\n") for time in _clock(times).astype(str)[places]], fontsize=8)
+    axis.set_ticks(*ticks(times, most), fontsize=8)
 
 
 def _time_axis(axes: Axes, times: pd.Index) -> None:
-    if isinstance(times, pd.DatetimeIndex):
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=9))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+    places, labels = ticks(times, most=max(int(1.3 * axes.bbox.width / axes.figure.dpi), 4))
+    axes.set_xticks(_clock(times)[places], labels)
     axes.margins(x=0.02)
     _plain(axes)
 
@@ -169,3 +162,4 @@ def _plain(axes: Axes, *, grid: bool = True) -> None:
     axes.spines[["left", "bottom"]].set_color(GREY)
     if grid:
         axes.grid(axis="y", color=GREY, alpha=0.2)
+        axes.yaxis.set_major_formatter(Readable())

@@ -14,6 +14,7 @@ import pandas as pd
 from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.errors import LongcastError
 from longcast.report import charts
+from longcast.report.contents import Chart, Heads
 from longcast.report.pictures import Picture
 
 
@@ -27,7 +28,7 @@ class Briefing:
     facts: dict[str, str]
     time: str  # the name of the time column
     nominal: float | None  # the share of values that the interval should hold
-    galleries: dict[str, list[charts.Chart]]  # by heading
+    galleries: dict[str, list[Chart]]  # by heading
     scoring: str
     accuracy: pd.DataFrame | None  # `target`, `model` and the metrics
     steps: dict[str, pd.DataFrame] | None  # by model: the first target's metrics at each step ahead
@@ -36,7 +37,7 @@ class Briefing:
     effects: pd.DataFrame
     effect_sentences: list[str]
     attention: pd.DataFrame | None
-    heads: charts.Heads
+    heads: Heads
     selection: pd.DataFrame | None
     gates: pd.DataFrame | None
     training: pd.DataFrame

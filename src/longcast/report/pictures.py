@@ -1,21 +1,18 @@
 """Whole figures. They are made without pyplot, so no window opens and no figure is left behind."""
 
 import io
-import re
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import matplotlib
 import pandas as pd
-from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.errors import LongcastError
 from longcast.report.charts import (
-    Chart,
-    Heads,
     draw_attention,
     draw_bias,
     draw_by_step,
@@ -26,9 +23,10 @@ from longcast.report.charts import (
     draw_training,
     shortened,
 )
+from longcast.report.contents import Chart, Heads
+from longcast.report.fonts import make_legible
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg")
-CJK_FONT_FILES = r"cjk.*regular|sourcehan.*regular|wqy|msyh|simhei|simsun|pingfang|hiragino sans gb|heiti|fallback"
 
 
 class Picture(Figure):
@@ -38,29 +36,30 @@ class Picture(Figure):
         super().__init__(figsize=(width, height), dpi=110, layout="constrained")
 
     def saved(self, path: PathLike | None) -> Self:
-        for text in self.findobj(Text):
-            text.set_parse_math(False)  # a user's "$" is a dollar, not the start of a formula
-            if not text.get_text().isascii():
-                text.set_fontfamily([*text.get_fontfamily(), *_cjk_fonts()])
-        if path is not None:
-            check_picture(path)
-            with replacing(path) as draft:
-                self.savefig(draft)
+        make_legible(self)
+        save(self, path)
         return self
+
+    def show(self, warn: bool = True) -> None:
+        """Open it in a window. Only pyplot makes those, so the figure moves into one of its own."""
+        from matplotlib import pyplot
+
+        canvas = pyplot.figure(figsize=(self.get_figwidth(), self.get_figheight()), dpi=self.dpi).canvas
+        canvas.figure = self
+        self.set_canvas(canvas)
+        pyplot.show()
 
     def _repr_png_(self) -> bytes:
         self.savefig(buffer := io.BytesIO(), format="png")
         return buffer.getvalue()
 
 
-@cache
-def _cjk_fonts() -> list[str]:
-    """A font with Chinese letters, if one is installed. matplotlib's own list misses fonts newer than its cache."""
-    for path in sorted(font_manager.findSystemFonts()):
-        if re.search(CJK_FONT_FILES, Path(path).name, re.IGNORECASE):
-            font_manager.fontManager.addfont(path)
-            return [font_manager.FontProperties(fname=path).get_name()]
-    return []
+def save(figure: Figure, path: PathLike | None) -> None:
+    if path is not None:
+        check_picture(path)
+        # An SVG keeps its text as text, so that the reader's fonts draw it.
+        with replacing(path) as draft, matplotlib.rc_context({"svg.fonttype": "none"}):
+            figure.savefig(draft)
 
 
 def check_picture(path: PathLike) -> None:
@@ -78,8 +77,7 @@ def forecast_figure(
     figure = Picture(10 if columns == 1 else 12, 1.2 + 2.4 * (rows + bool(steps)))
     top, bottom = figure.subfigures(2, squeeze=False, height_ratios=[rows + 0.3, 1]).flat if steps else (figure, figure)
     for place, chart in enumerate(charts, 1):
-        draw_forecast(axes := top.add_subplot(rows, columns, place), chart)
-        axes.set_title(shortened(chart.title, 64), loc="left", fontsize=11)
+        _draw_titled(top.add_subplot(rows, columns, place), chart)
     handles, labels = top.axes[0].get_legend_handles_labels()
     named = dict(zip(labels, handles, strict=True))
     top.legend(named.values(), named, loc="outside lower center", ncols=len(named), frameon=False)
@@ -88,6 +86,37 @@ def forecast_figure(
     if steps and nominal:
         draw_by_step(bottom.add_subplot(1, 2, 2), steps, nominal)
     return figure
+
+
+def drawn_on(places: Sequence[Axes], charts: list[Chart], path: PathLike | None) -> Figure:
+    """One chart on each of the caller's axes. Their figure is returned."""
+    for axes, chart in zip(places, charts, strict=False):
+        _draw_titled(axes, chart)
+    return finished(places, path)
+
+
+def finished(places: Sequence[Axes], path: PathLike | None) -> Figure:
+    """The caller's figure, once these axes of it are drawn on."""
+    for axes in places:
+        make_legible(axes)
+    figure: Any = places[0].figure.figure  # a subfigure's whole
+    save(figure, path)
+    return figure
+
+
+def draw_why(axes: Axes, effects: pd.DataFrame, time: str, series: str) -> None:
+    target = effects["target"].iloc[0]
+    draw_effects(axes, effects[effects["target"] == target], time)
+    axes.set_title(f"What each known input adds to {shortened(target)}{_of(series)}", loc="left")
+
+
+def _of(series: str) -> str:
+    return f": {shortened(series)}" if series else ""
+
+
+def _draw_titled(axes: Axes, chart: Chart) -> None:
+    draw_forecast(axes, chart)
+    axes.set_title(shortened(chart.title, 64), loc="left", fontsize=11)
 
 
 def explanation_figure(
@@ -99,15 +128,13 @@ def explanation_figure(
     series: str,
 ) -> Picture:
     rows = 1 + bool(len(effects)) + sum(table is not None for table in (attention, heads.bias, heads.gates))
-    of = f": {shortened(series)}" if series else ""
+    of = _of(series)
     figure = Picture(9, 3.2 * rows)
     panels = (figure.add_subplot(rows, 1, place + 1) for place in range(rows))
     draw_importance(axes := next(panels), importance)
     axes.set_title("Importance", loc="left")
     if len(effects):
-        target = effects["target"].iloc[0]
-        draw_effects(axes := next(panels), effects[effects["target"] == target], time)
-        axes.set_title(f"What each known input adds to {shortened(target)}{of}", loc="left")
+        draw_why(next(panels), effects, time, series)
     if attention is not None:
         draw_attention(axes := next(panels), attention)
         axes.set_title(f"Attention{of}", loc="left")

@@ -1,0 +1,116 @@
+"""What each known input's effect is measured against, and its values in the user's terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from longcast.data.timeline import label
+from longcast.errors import LongcastError, listing, suggestion
+from longcast.explain.importance import Columns, inputs
+from longcast.ingest.encoding import Category, Encoder, Number
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Source
+from longcast.report.wording import magnitude, number
+
+References = Mapping[str, Any]
+USUAL = "usual"  # as a reference: each series' own mean over the lookback
+OFTEN = 0.01  # of the rows; an input that is 0 so often, and never less, is one of which there can be none
+SWITCH = {"1": "on", "0": "off", "True": "on", "False": "off"}
+
+
+@dataclass(frozen=True)
+class Lever:
+    """A known input and its reference. A code is a value as a panel holds it."""
+
+    name: str
+    columns: Columns
+    encoder: Encoder
+    reference: float | None  # a code; None is `USUAL`
+
+    def decoded(self, codes: np.ndarray) -> np.ndarray:
+        """Numbers, or text for a category."""
+        encoder = self.encoder
+        if isinstance(encoder, Category):
+            return np.array(["unknown", *encoder.values, None])[np.nan_to_num(codes, nan=-1).astype(int)]
+        values = codes.astype(float) * (encoder.deviation or np.nan) + encoder.mean
+        return values.round(4 - magnitude(encoder.deviation)) + 0.0  # further digits are the rounding of a code
+
+    def spoken(self, value: Any) -> str:
+        """A decoded value in words: "22%", "none", "on" or "rain"."""
+        if value is None or value != value:
+            return "unknown"
+        if self.encoder.is_flag and label(value) in SWITCH:
+            return SWITCH[label(value)]
+        if isinstance(value, str):
+            return value
+        return number(value) + "%" * self._in_percent if value else "none"
+
+    def against(self, reference: Any) -> str:
+        return f"its usual {self.spoken(reference)}" if self.reference is None else self.spoken(reference)
+
+    def clause(self, value: Any, reference: Any) -> str:
+        """Such as "discount of 22%, against none,"."""
+        if "calendar" in self.columns:
+            return f"{'A' if value else 'A nearby'} public holiday, against none,"
+        word = self.spoken(value)
+        link = " " if word in SWITCH.values() else ": " if isinstance(value, str) else " of "
+        return f"{self.name}{link}{'0' if word == 'none' else word}, against {self.against(reference)},"
+
+    @property
+    def _in_percent(self) -> bool:
+        named = any(sign in self.name.lower() for sign in ("%", "percent", "pct"))
+        return named and isinstance(self.encoder, Number) and max(self.encoder.span or (0,)) > 1
+
+
+def levers(schema: Schema, source: Source, given: References | None) -> list[Lever]:
+    """One for each known input, and one for the holidays."""
+    given, encoders = given or {}, {encoder.name: encoder for encoder in schema.known}
+    if not isinstance(given, Mapping):
+        raise LongcastError("Give reference= as a value for each known input, such as {'price': 5}.")
+    for name in set(given) - set(encoders):
+        remedy = suggestion(name, encoders) if encoders else "This model has none, so leave it out."
+        raise LongcastError(f"reference= names {name!r}, which is not a known input. {remedy}")
+    found = []
+    for name, role, columns in inputs(schema):
+        if role == "known" and name in encoders:
+            code = _code(encoders[name], given[name]) if name in given else _default(encoders[name], source)
+            found.append(Lever(name, columns, encoders[name], code))
+        elif role == "known":
+            found.append(Lever(name, columns, Number(name=name, mean=0, deviation=1), 0))
+    return found
+
+
+def _default(encoder: Encoder, source: Source) -> float | None:
+    if isinstance(encoder, Number) and not encoder.is_flag and source.has(encoder.name):
+        # Where the target is 0 too, a 0 may only fill the cell, as a price does before an item's launch.
+        values = source.numbers(encoder.name)[source.numbers(source.layout.roles.target[0]) != 0]
+        if np.count_nonzero(values == 0) >= OFTEN * len(values) > 10 * np.count_nonzero(values < 0):
+            return _code(encoder, 0)
+    return encoder.neutral
+
+
+def _code(encoder: Encoder, value: Any) -> float | None:
+    text = label(value)
+    if isinstance(encoder, Category):
+        alike = [text] if text in encoder.values else [own for own in encoder.values if _same_switch(own, text)]
+        if not alike:
+            raise LongcastError(
+                f"The reference for {encoder.name!r} is {value!r}, which training never saw. "
+                f"Choose from {listing(encoder.values)}."
+            )
+        return encoder.values.index(alike[0]) + 1
+    if text == USUAL:
+        return None
+    try:
+        amount = float({"on": 1, "off": 0}.get(SWITCH.get(text.capitalize(), text), text))
+    except ValueError:
+        amount = np.nan
+    if not np.isfinite(amount):
+        raise LongcastError(f"The reference for {encoder.name!r} is {value!r}. Give a number, or {USUAL!r}.")
+    return (amount - encoder.mean) / encoder.deviation if encoder.deviation else 0.0
+
+
+def _same_switch(own: str, text: str) -> bool:
+    return own in SWITCH and SWITCH[own] == SWITCH.get(text.capitalize(), text)
