@@ -89,7 +89,7 @@ def shapes():
 def models():
     """On 100 series of 1,000 steps, at their default sizes."""
     table, roles = table_of(100, 1000, 1)
-    for name in [name for name in CONFIGS if name != "chronos-2"]:
+    for name in [name for name in CONFIGS if not name.startswith("chronos")]:
         results = each(pair for pair in ours(name, table, roles) if pair[0] != "read")
         yield {"model": name, **{verb: shown(*result) for verb, result in results.items()}}
 

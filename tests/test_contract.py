@@ -19,8 +19,8 @@ from pandas.testing import assert_frame_equal
 import longcast as lc
 from longcast.extend import check_model
 
-# Chronos-2 learns nothing from a fit, and its weights are not at hand: test_pretrained.py holds it to its own oracle.
-MODELS = {name: config() for name, config in BUILT_IN.items() if name != "chronos-2"} | {
+# Chronos learns nothing from a fit, and its weights are not at hand: test_pretrained.py holds it to its own oracle.
+MODELS = {name: config() for name, config in BUILT_IN.items() if not name.startswith("chronos")} | {
     "timer-xl-published": lc.TimerXL.published(width=32, heads=2, patch=7)
 }
 # The published rate is for thousands of steps.
