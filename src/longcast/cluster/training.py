@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import tempfile
 from collections.abc import Callable
 from copy import deepcopy
@@ -109,5 +110,6 @@ def _join() -> None:
             os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
     door = None if rank else socket.create_server((address, 0), family=socket.getaddrinfo(address, 0)[0][0])
     host, port = broadcast_from_rank_zero(door and door.getsockname()[:2])
-    store = TCPStore(host, port, size, is_master=not rank, master_listen_fd=door.detach() if door else None)
+    listener, has_libuv = door.detach() if door else None, sys.platform != "win32"  # torch for Windows lacks it
+    store = TCPStore(host, port, size, is_master=not rank, master_listen_fd=listener, use_libuv=has_libuv)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size)

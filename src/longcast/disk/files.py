@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from longcast.errors import LongcastError
@@ -21,6 +21,13 @@ def check_writable(path: PathLike) -> None:
         raise LongcastError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
     if not os.access(target if target.exists() else target.parent, os.W_OK):
         raise LongcastError(f"Cannot write {path}: permission denied. Choose another place.")
+    try:
+        if target.is_file():  # Windows shows that another program holds a file only to one who opens it
+            target.open("rb+").close()
+    except OSError as error:
+        raise LongcastError(
+            f"Cannot write {path}: {error.strerror}. If a program such as Excel has it open, close it there."
+        ) from error
 
 
 @contextmanager
@@ -40,7 +47,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+        _sync_folder(target.parent)
     except OSError as error:
         raise LongcastError(f"Cannot write {path}: {error.strerror or error}. The old file is unchanged.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """So that a new name outlasts a power cut. Windows and some network disks have no such call."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

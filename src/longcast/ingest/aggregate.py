@@ -39,7 +39,7 @@ def aggregated(
         numeric = name in roles.target or not (name in roles.categorical + roles.static or is_category(column, reading))
         columns[name] = parse_numbers(column, reading) if numeric else column.array
         rules[name] = how if name in roles.target else "mean" if numeric else "last"
-    order, labels = times.argsort(kind="stable"), _labels(times, freq)
+    order, labels = times.argsort(kind="stable"), step_labels(times, freq)
     groups = pd.DataFrame(columns, range(len(frame))).take(order).groupby([series[order], labels[order]])
     result = pd.DataFrame(
         {
@@ -97,7 +97,7 @@ def _at_end(freq: str | int) -> bool:
     return isinstance(offset, offsets.Week) or offset.rule_code.partition("-")[0].endswith("E")
 
 
-def _labels(times: pd.Index, freq: str | int) -> pd.Index:
+def step_labels(times: pd.Index, freq: str | int) -> pd.Index:
     """The step that each time falls in, under the label that pandas gives it: 'MS' the first day, 'W' the Sunday."""
     if not isinstance(times, pd.DatetimeIndex):
         return times - times % stated_grid(freq, times).stride

@@ -1,7 +1,9 @@
 """A first look at a table: what its columns seem to be, how its series lie in time, and what to run next."""
 
 import os
+import re
 import shlex
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -213,4 +215,15 @@ def _command(table: Table, flags: dict[str, Any]) -> str:
         elif setting is not None:
             for value in setting if isinstance(setting, list | tuple) else [setting]:
                 words += [f"--{name}", f"{value:.15g}" if isinstance(value, float) else str(value)]
-    return shlex.join([*words, "--out", "forecast.csv"])
+    return " ".join(map(_quoted, [*words, "--out", "forecast.csv"]))
+
+
+def _quoted(word: str) -> str:
+    """For this system's shell. Double quotes are the only kind that cmd and PowerShell share."""
+    if sys.platform != "win32":
+        return shlex.quote(word)
+    if re.fullmatch(r"[\w./:\\+-]+", word):
+        return word
+    if re.search(r"[$`]", word):  # which PowerShell would run between double quotes
+        return "'" + word.replace("'", "''") + "'"
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""') + '"'

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
@@ -21,7 +22,8 @@ class _Polars(Protocol):
     def lazy(self) -> Any: ...
 
 
-Table: TypeAlias = pd.DataFrame | pd.Series | pa.Table | _Polars | PathLike
+Row: TypeAlias = Mapping[str, Any]
+Table: TypeAlias = pd.DataFrame | pd.Series | pa.Table | _Polars | PathLike | Row | Sequence[Row]
 
 
 def as_frame(table: Table, reading: Reading) -> pd.DataFrame:
@@ -37,12 +39,24 @@ def as_frame(table: Table, reading: Reading) -> pd.DataFrame:
     elif type(table).__module__.startswith("polars.") and hasattr(table, "lazy"):
         wide = {name: str for name, kind in table.lazy().collect_schema().items() if str(kind).endswith("Int128")}
         frame = from_arrow(table.lazy().cast(wide).collect().to_arrow())  # Arrow has no such integers
+    elif isinstance(table, Mapping):
+        frame = _from_mapping(table)
+    elif isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
+        frame = pd.DataFrame([dict(row) for row in table])
     else:
         raise LongcastError(
-            f"Expected a pandas or polars frame, an Arrow table or a path, not {type(table).__name__}. "
-            "Wrap it in pandas.DataFrame."
+            "Expected a pandas or polars frame, an Arrow table, rows as dicts or a path, "
+            f"not {type(table).__name__}. Wrap it in pandas.DataFrame."
         )
     return without_missing_codes(as_long(with_plain_columns(frame), reading, [], []), reading)
+
+
+def _from_mapping(cells: Row) -> pd.DataFrame:
+    """One row; or columns, if any of its values is a list."""
+    try:
+        return pd.DataFrame(dict(cells) if any(map(pd.api.types.is_list_like, cells.values())) else [dict(cells)])
+    except (ValueError, TypeError) as error:
+        raise LongcastError(f"This dict makes no table: {error}. Give one row, or columns of equal length.") from None
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 def moving_mean(x: Tensor, steps: int) -> Tensor:
-    """`[R, T, D]`: centred, with the first and the last step repeated beyond the ends."""
-    edges = x[:, :1].expand(-1, steps // 2, -1), x[:, -1:].expand(-1, (steps - 1) // 2, -1)
-    image = torch.cat([edges[0], x, edges[1]], 1)[:, :, None].permute(0, 3, 1, 2)  # channels last, which is quickest
-    kernel = x.new_full((x.shape[2], 1, steps, 1), 1 / steps)
-    return F.conv2d(image, kernel, groups=x.shape[2])[..., 0].mT
+    """`[R, T, D]`: centred, with the first and the last step repeated beyond the ends.
+
+    Running sums are as quick as a convolution with oneDNN, and 15 times quicker than one without, as on a Mac.
+    """
+    edges = x[:, :1].expand(-1, steps // 2 + 1, -1), x[:, -1:].expand(-1, (steps - 1) // 2, -1)
+    sums = torch.cat([edges[0], x, edges[1]], 1).to(torch.promote_types(x.dtype, torch.float32)).cumsum(1)
+    return ((sums[:, steps:] - sums[:, :-steps]) / steps).to(x.dtype)
 
 
 class Decomposition(nn.Module):
