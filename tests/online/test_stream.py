@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import longcast as lc
 from longcast.networks.timer_xl.model import Extended
+from longcast.online.stream import Watch
 
 CACHED = {"width": 16, "heads": 2}
 
@@ -26,7 +27,7 @@ def eventful(length):
     return daily(values)[(steps % 31 != 9) & ((steps < length - 40) | (steps > length - 30))]
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "chronos-2"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if not name.startswith("chronos")])
 def test_every_model_streams(name):
     table = stores(B=wave(), A=wave(seed=1)).assign(price=lambda t: np.cos(t.index), size=lambda t: t.store == "A")
     roles = {role: c for role, c in {"known": "price", "static": "size"}.items() if role in BUILT_IN[name]().roles}
@@ -46,7 +47,8 @@ def test_every_model_streams(name):
 def test_300_points_singly_past_the_context_limit(model, lookback, monkeypatch):
     table = eventful(330)
     fitted = forecaster(model, lookback=lookback, steps=3, training={"learning_rate": 0.05}).fit(daily(wave()))
-    stream, embedded, embed = fitted.stream(table[:5]), [], Extended.patchify
+    stream = lc.Stream.start(fitted.fitted, table[:5], Watch(false_alarms=0))  # so that only `predict` forecasts
+    embedded, embed = [], Extended.patchify
     monkeypatch.setattr(
         Extended, "patchify", lambda self, batch: (embedded.append(batch.level.numel()), embed(self, batch))[1]
     )
@@ -152,8 +154,8 @@ def test_a_saved_stream_carries_on_as_if_it_had_not_stopped(ids, tmp_path):
 
 
 def test_what_cannot_stream_says_why():
-    with pytest.raises(lc.LongcastError, match="cannot use aggregate="):
-        forecaster("naive", freq="D", aggregate="sum").fit(daily(wave())).stream(daily(wave()))
+    with pytest.raises(lc.LongcastError, match="cannot use irregular times"):
+        forecaster("naive", freq="irregular").fit(daily(wave())).stream(daily(wave()))
     stream = forecaster("naive", log1p=True).fit(daily(wave())).stream(daily(wave()))
     with pytest.raises(lc.LongcastError, match="log1p needs targets of zero or more"):
         stream.update(daily([-1.0], "2024-08-28"))

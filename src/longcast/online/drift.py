@@ -4,11 +4,13 @@ Axes: F forecasts, H steps ahead, N targets, Q quantile levels.
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from longcast.data.problem import Problem
 from longcast.explain.samples import RECENT_SHARE, sample_origins
@@ -53,6 +55,11 @@ class Issued(NamedTuple):
     values: np.ndarray  # [H, N, Q]
 
 
+def is_drifting(recent: ArrayLike, usual: ArrayLike, was: ArrayLike, threshold: float) -> np.ndarray:
+    """Drift ends well below where it begins, so that a half-cured one is still treated."""
+    return np.greater(recent, np.where(was, 1 + (threshold - 1) / 3, threshold) * usual)
+
+
 class Scoreboard:
     def __init__(self, problem: Problem, threshold: float, scores: Scores | None = None) -> None:
         self.problem, self.threshold = problem, threshold
@@ -60,8 +67,13 @@ class Scoreboard:
         self.scores = scores or Scores(stretch=[0.0] * len(levels), coverage=levels[-1] - levels[0])
         self.spacing = -(-problem.horizon // KEPT_A_HORIZON)  # the steps of one round
         self.memory = max(MEMORY_FORECASTS, MEMORY_STEPS / self.spacing)  # in rounds
-        self.pending: dict[str, list[Issued]] = {}
+        self.pending: dict[str, tuple[Issued, ...]] = {}
         self.scales: dict[str, np.ndarray] = {}  # [N], fixed when a series is first scored
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin.pending, twin.scales = dict(self.pending), dict(self.scales)
+        return twin
 
     @property
     def drift(self) -> Drift:
@@ -85,21 +97,21 @@ class Scoreboard:
         timeline = forecast.panel.timeline
         inner = interpolated(torch.from_numpy(forecast.values), forecast.levels, self.problem.levels).numpy()
         for name, origin, values in zip(labels, timeline.ticks(*forecast.origins).tolist(), inner, strict=True):
-            waiting = self.pending.setdefault(name, [])
+            waiting = self.pending.get(name, ())
             due = not waiting or origin >= waiting[-1].origin + self.spacing * timeline.grid.stride
             if due and len(waiting) <= 2 * KEPT_A_HORIZON:
-                waiting.append(Issued(origin, values[: self.problem.horizon].copy()))
+                self.pending[name] = (*waiting, Issued(origin, values[: self.problem.horizon].copy()))
 
     def score(self, history: History, labels: list[str]) -> None:
         """Take in those of these series' forecasts whose last step has now been read."""
         ripe = []
         for name in labels:
-            track, waiting = history.tracks[name], self.pending.get(name, [])
-            while waiting:
+            track = history.tracks[name]
+            while waiting := self.pending.get(name):
                 start = (waiting[0].origin - track.first) // history.grid.stride + 1
-                if start + len(waiting[0].values) > track.end:
+                if start + len(waiting[0].values) > history.settled(track):
                     break
-                values = waiting.pop(0).values
+                values, self.pending[name] = waiting[0].values, waiting[1:]
                 if start > 0:
                     actual = track.values[start : start + len(values), : self.problem.targets, None]
                     ripe.append((actual - values) / self._scale(history, name)[:, None])
@@ -118,9 +130,7 @@ class Scoreboard:
         inside = float(np.mean((misses[:, 0] >= 0) & (misses[:, -1] <= 0)))
         usual = old.usual or error
         recent = (1 - share) * (old.recent or usual) + share * error
-        # Drift ends well below where it begins, so that a half-cured one is still treated.
-        limit = 1 + (self.threshold - 1) / 3 if old.drifting else self.threshold
-        drifting = recent > limit * usual
+        drifting = bool(is_drifting(recent, usual, old.drifting, self.threshold))
 
         # Adaptive conformal inference (Gibbs and Candès, 2021), on the width and not on the level.
         tails, beyond = np.minimum(levels, 1 - levels), (misses * np.sign(levels - 0.5) > 0).mean(0)

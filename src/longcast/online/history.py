@@ -6,16 +6,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from longcast.data.grid import DAY, Grid
+from longcast.data.grid import Grid
 from longcast.data.panel import Panel
 from longcast.data.problem import MAX_HORIZON
 from longcast.data.timeline import Timeline, label, show_time
 from longcast.errors import LongcastError
-from longcast.ingest.rows import MAX_EMPTY_STEPS
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
 
-MOST_CLOSING_ROWS, LONGEST_SILENCE = 2 * MAX_HORIZON, 3653 * DAY
+MOST_CLOSING_ROWS = 2 * MAX_HORIZON
+SERIES = "\x1fseries"  # the column of labels in `History.rows`
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,12 @@ class Track:
                 values[0, target] = earlier[seen][order[seen].argsort(kind="stable")[-1]]
         return Track(self.first + start * stride, end - start, values, self.static)
 
+    def before(self, step: int, targets: int) -> "Track":
+        """Without the steps from this one on. The oldest always stays."""
+        values = self.values[: max(step, 1)]
+        end = np.flatnonzero(~np.isnan(values[:, :targets]).all(axis=1)).max(initial=0) + 1
+        return replace(self, end=min(int(end), self.end), values=values)
+
 
 @dataclass(frozen=True)
 class History:
@@ -58,13 +64,48 @@ class History:
     keys: pd.DataFrame  # the ids of each series, sorted, and indexed by its label
     like: pd.Index
     tracks: dict[str, Track] = field(default_factory=dict)  # in the order of the keys
+    longest_silence: int = 0  # the most steps from one time to the next in the first history
+    # With `aggregate`: the rows of the latest steps, the ids of their series, and the step that more may still join.
+    rows: pd.DataFrame | None = None
+    rows_keys: pd.DataFrame = field(default_factory=pd.DataFrame)
+    open_tick: int | None = None
 
     @property
     def grid(self) -> Grid:
         assert self.schema.layout.grid
         return self.schema.layout.grid
 
+    @property
+    def latest(self) -> int:
+        """The tick of the last row of all."""
+        stride = self.grid.stride
+        return max(track.first + (len(track.values) - 1) * stride for track in self.tracks.values())
+
+    def settled(self, track: Track) -> int:
+        """How many of its steps have their final readings."""
+        if self.open_tick is None:
+            return track.end
+        return max(min(track.end, (self.open_tick - track.first) // self.grid.stride), 0)
+
+    def last_readings(self, labels: list[str], steps: int) -> np.ndarray:
+        """`[series, steps, target]`: the last settled steps, and NaN before those that are held."""
+        readings = np.full((len(labels), steps, len(self.schema.layout.roles.target)), np.nan)
+        for own, name in zip(readings, labels, strict=True):
+            end = self.settled(track := self.tracks[name])
+            own[steps - min(steps, end) :] = track.values[max(end - steps, 0) : end, : own.shape[1]]
+        return readings
+
+    def next_time(self, name: str, *, measured: bool) -> pd.Timestamp:
+        """When a series' next row is due: one that is `measured`, or one with known inputs alone."""
+        if self.rows is not None:
+            times = self.rows[str(self.schema.layout.roles.time)][self.rows[SERIES] == name].unique()[-2:]
+            return times[-1] + (times[-1] - times[0])
+        track = self.tracks[name]
+        step = track.end if measured else len(track.values)
+        return self.grid.times(np.array([track.first + step * self.grid.stride]), self.like)[0]
+
     def merged(self, source: Source, keep: int) -> Self:
+        """With these rows. Steps that `aggregate` has combined anew take the place of the old ones altogether."""
         rows, roles, stride = source.rows, self.schema.layout.roles, self.grid.stride
         history = self if source.layout is self.schema.layout else self._on(source)
         if history.grid.zone != self.grid.zone:
@@ -92,25 +133,33 @@ class History:
         for number, name in enumerate(labels.tolist()):
             track, own = tracks[name], slice(bounds[number], bounds[number + 1])
             offset, remainder = divmod(firsts[number] - track.first, stride)
+            if self.rows is not None and track.end:
+                track = track.before(offset, len(roles.target))
             end = max(track.end, offset + ends[number]) if ends[number] else track.end
             if fault := self._fault(track, placed := steps[own] + offset, end, remainder, static[number]):
                 raise LongcastError(f"The row of {rows.where(order[own][-1])} {fault}")
             tracks[name] = track.merged(placed, table[own], end, keep, len(roles.target), stride)
         if not joining:
             return replace(history, tracks=tracks)
-        keys = _sorted(history.keys, rows.timeline.keys.set_axis(labels).take(joining))
+        keys = joined_keys(history.keys, rows.timeline.keys.set_axis(labels).take(joining))
         return replace(history, keys=keys, tracks={name: tracks[name] for name in keys.index})
 
     def cut(self, keep: int) -> Self:
         targets, none = len(self.schema.layout.roles.target), np.empty(0, int)
-        tracks = {
-            n: t.merged(none, t.values[:0], t.end, keep, targets, self.grid.stride) for n, t in self.tracks.items()
-        }
-        return replace(self, tracks=tracks)
+        long = {name: track for name, track in self.tracks.items() if track.end > keep}
+        tracks = {n: t.merged(none, t.values[:0], t.end, keep, targets, self.grid.stride) for n, t in long.items()}
+        return replace(self, tracks=self.tracks | tracks)
 
     def only(self, labels: list[str]) -> Self:
         keys = self.keys[self.keys.index.isin(labels)]
         return replace(self, keys=keys, tracks={name: self.tracks[name] for name in keys.index})
+
+    def without(self, labels: set[str]) -> Self:
+        history = self.only([name for name in self.tracks if name not in labels])
+        if self.rows is None:
+            return history
+        rows = self.rows[~self.rows[SERIES].isin(labels)]
+        return replace(history, rows=rows, rows_keys=self.rows_keys.drop(list(labels), errors="ignore"))
 
     def panel(self, ahead: int = 0, *, to_last_row: bool = False) -> Panel:
         """Each series up to its last target, or its last row, and `ahead` more steps for the known inputs."""
@@ -132,14 +181,9 @@ class History:
         """The rest of a sentence about the last of these rows, if they cannot be taken."""
         if remainder:
             return f"is off the grid ({self.grid}) of the rows before it. Correct its time."
-        silence = int(steps[-1]) - len(track.values) - len(steps)
-        wild = track.end and silence > 2 * track.end and silence * self.grid.duration > LONGEST_SILENCE
-        if wild or silence > MAX_EMPTY_STEPS or int(steps[-1]) - end >= MOST_CLOSING_ROWS:
+        if int(steps[-1]) - end >= MOST_CLOSING_ROWS:
             last = self.grid.times(np.array([track.first + (track.end - 1) * self.grid.stride]), self.like)[0]
-            return (
-                f"lies too far after its last reading, at {show_time(last)}. Correct its time; or, if it is right, "
-                "drop the series from the stream and add it afresh."
-            )
+            return f"has no target, and lies too far after its last reading, at {show_time(last)}. Correct its time."
         if len(static) and (changed := np.abs(static - track.static) > 0).any():
             name = self.schema.static[changed.argmax()].name
             return f"changes the static input {name!r}. Correct it, or drop the series and add it afresh."
@@ -159,7 +203,8 @@ class History:
         return replace(self, schema=self.schema.replace(layout=source.layout), tracks=tracks)
 
 
-def _sorted(keys: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+def joined_keys(keys: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    """Sorted, and with one type in each column."""
     keys = pd.concat([keys, more]) if len(keys) else more
     mixed = [name for name, ids in keys.items() if pd.api.types.infer_dtype(ids).startswith("mixed")]
     keys = keys.assign(**{name: keys[name].map(label) for name in mixed})

@@ -1,26 +1,36 @@
 """What a saved stream holds, beside its model. docs/saving.md describes the format."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from longcast.disk.archive import read_archive, write_archive
-from longcast.disk.arrays import prefixed, under
+from longcast.disk.arrays import Arrays, prefixed, under
 from longcast.disk.files import PathLike
 from longcast.ingest.schema import Schema
 from longcast.model import storage
 from longcast.model.fitted import Fitted
 from longcast.online.drift import Issued, Scoreboard, Scores
 from longcast.online.history import History, Track
+from longcast.online.surprises import FALSE_ALARMS, SENSOR, Sentry, Surprise
 
 ADAPTED = "adapted/"
 
 
-def save(
-    path: PathLike, first: Fitted, current: Fitted, watch: dict[str, Any], history: History, board: Scoreboard
-) -> None:
+class Parts(NamedTuple):
+    first: Fitted
+    current: Fitted  # the model in use, which is the first until the stream adapts
+    watch: dict[str, Any]
+    history: History
+    board: Scoreboard
+    sentry: Sentry
+    keys: tuple[str, ...] = ()  # of the latest updates
+
+
+def save(path: PathLike, parts: Parts) -> None:
+    first, current, watch, history, board, sentry, keys = parts
     manifest, arrays = storage.packed(first)
     manifest["adapted"] = None
     if current is not first:
@@ -35,6 +45,12 @@ def save(
         "tracks": [[track.first, track.end, len(track.values)] for track in tracks],
         "pending": [[name, issued.origin, len(issued.values)] for name, issued in pending],
         "scales": {name: scale.tolist() for name, scale in board.scales.items()},
+        "keys": keys,
+        "longest_silence": history.longest_silence,
+        "open_tick": history.open_tick,
+        "sensors": list(sentry.sensors),
+        "surprises": sentry.found,
+        "totals": sentry.totals,
     }
     arrays |= {
         "stream/keys": _to_arrow(history.keys),
@@ -42,17 +58,21 @@ def save(
         "stream/values": np.concatenate([track.values for track in tracks] or [np.empty(0)]),
         "stream/static": np.array([track.static for track in tracks]),
         "stream/pending": np.concatenate([issued.values for _, issued in pending] or [np.empty(0)]),
+        "stream/sensors": np.array(list(sentry.sensors.values()), SENSOR).ravel().view(np.uint8),
+        "stream/counts": np.stack([sentry.single_counts, sentry.level_counts]),
     }
+    if history.rows is not None:
+        arrays |= {"stream/rows": _to_arrow(history.rows), "stream/rows_keys": _to_arrow(history.rows_keys)}
     write_archive(path, "stream", manifest, arrays)
 
 
-def load(path: PathLike, device: str) -> tuple[Fitted, Fitted, dict[str, Any], History, Scoreboard]:
+def load(path: PathLike, device: str) -> Parts:
     manifest, arrays = read_archive(path, "stream")
     own = manifest["stream"]
     fitted = current = storage.unpacked(manifest, arrays, path, device)
     if manifest["adapted"]:
         current = storage.unpacked(manifest["adapted"], under(ADAPTED, arrays), path, device)
-    keys, times = (pa.ipc.open_stream(arrays[f"stream/{name}"].tobytes()).read_pandas() for name in ("keys", "time"))
+    keys, times = _from_arrow(arrays["stream/keys"]), _from_arrow(arrays["stream/time"])
 
     def parts(name: str, listed: list[list[Any]]) -> list[np.ndarray]:
         return [part.copy() for part in np.split(arrays[name], np.cumsum([n for *_, n in listed], dtype=int))[:-1]]
@@ -62,14 +82,28 @@ def load(path: PathLike, device: str) -> tuple[Fitted, Fitted, dict[str, Any], H
     board = Scoreboard(fitted.problem, own["watch"]["threshold"], Scores(**own["scores"]))
     board.scales = {name: np.array(scale) for name, scale in own["scales"].items()}
     for (name, origin, _), values in zip(own["pending"], parts("stream/pending", own["pending"]), strict=True):
-        board.pending.setdefault(name, []).append(Issued(origin, values))
-    return (
-        fitted,
-        current,
-        own["watch"],
-        History(Schema(**own["schema"]), keys, pd.Index(times.iloc[:, 0]), tracks),
-        board,
-    )
+        board.pending[name] = (*board.pending.get(name, ()), Issued(origin, values))
+    more = {name: own[name] for name in ("longest_silence", "open_tick") if name in own}
+    more |= {
+        name: _from_arrow(arrays[f"stream/{name}"]) for name in ("rows", "rows_keys") if f"stream/{name}" in arrays
+    }
+    history = History(Schema(**own["schema"]), keys, pd.Index(times.iloc[:, 0]), tracks, **more)
+    sentry = _sentry(own, arrays, fitted.problem.targets)
+    return Parts(fitted, current, own["watch"], history, board, sentry, tuple(own.get("keys", ())))
+
+
+def _sentry(own: dict[str, Any], arrays: Arrays, targets: int) -> Sentry:
+    sentry = Sentry(targets, own["watch"].get("false_alarms", FALSE_ALARMS), own["watch"]["threshold"])
+    if "sensors" in own:
+        sensors = arrays["stream/sensors"].view(SENSOR).reshape(-1, targets)
+        sentry.sensors = dict(zip(own["sensors"], sensors, strict=True))
+        sentry.single_counts, sentry.level_counts = arrays["stream/counts"]
+        sentry.found, sentry.totals = tuple(map(Surprise._make, own["surprises"])), tuple(own["totals"])
+    return sentry
+
+
+def _from_arrow(array: np.ndarray) -> pd.DataFrame:
+    return pa.ipc.open_stream(array.tobytes()).read_pandas()
 
 
 def _to_arrow(frame: pd.DataFrame) -> np.ndarray:

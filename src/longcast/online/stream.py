@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Iterable, KeysView
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from longcast.data.closures import FOR_ROWS, reach
-from longcast.data.timeline import series_label
+from longcast.data.timeline import series_label, series_name
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
@@ -21,77 +23,95 @@ from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
 from longcast.online import saving
 from longcast.online.adapting import adapted, learnt_steps
+from longcast.online.arrivals import arrived, without_jitter
+from longcast.online.combining import combined, holding, source_of_steps
 from longcast.online.drift import Drift, Scoreboard
+from longcast.online.expecting import LOOKS_BACK
 from longcast.online.history import History
+from longcast.online.surprises import FALSE_ALARMS, KINDS, Sentry, most_steps
 from longcast.output.stage import transformed
 from longcast.predictors.protocols import with_cache
 from longcast.settings import Settings
-from longcast.tables import Table
+from longcast.tables import Table, as_frame
 
-MEASURED_HORIZONS = 60
+MEASURED_HORIZONS, MOST_KEYS = 60, 1000
 
 
 class Watch(Settings):
     adapt: bool = False
     threshold: Annotated[float, Field(gt=1)] = 1.5
+    false_alarms: Annotated[float, Field(ge=0, le=0.1)] = FALSE_ALARMS
 
 
 class Stream:
     """Made by `Forecaster.stream`. It holds its own model and the recent history, and serves one thread at a time."""
 
-    def __init__(self, first: Fitted, current: Fitted, watch: Watch, history: History, board: Scoreboard) -> None:
-        self._first, self._watch, self._history, self._board = first, watch, history, board
-        self._use(current)
+    def __init__(self, parts: saving.Parts) -> None:
+        self._first, self._history, self._board, self._sentry = parts.first, parts.history, parts.board, parts.sentry
+        self._watch, self._keys = Watch(**parts.watch), parts.keys
+        self._use(parts.current)
 
     @classmethod
     def start(cls, fitted: Fitted, table: Table, watch: Watch) -> Self:
-        layout, problem = fitted.schema.layout, fitted.problem
-        if layout.aggregate or problem.irregular:
+        problem = fitted.problem
+        if problem.irregular:
             raise LongcastError(
-                f"A stream takes one row for each step of a grid, so it cannot use "
-                f"{'aggregate=' if layout.aggregate else 'irregular times'}. Fit on such rows, or call predict."
+                "A stream needs a grid of steps, so it cannot use irregular times. Fit with aggregate= and freq=, "
+                "or call predict."
             )
-        source = Source(table, layout)
-        if (lacking := source.spans[1] == 0).any():  # such a series may join later, with its first values
-            unready, timeline = lacking.any(axis=0), source.rows.timeline
-            announce(listed(timeline, layout.roles.target, lacking, NO_VALUES), alone=unready.all())
-            source = Source(source.frame[~unready[source.rows.series]], layout)
-        empty = History(fitted.schema, source.rows.timeline.keys[:0], source.rows.timeline.like)
-        stream = cls(fitted, fitted, watch, empty, Scoreboard(problem, watch.threshold))
-        history = stream._merged(source, stream._keep + MEASURED_HORIZONS * max(problem.horizon, 24))
-        stream._board.measure_usual(fitted, history)
+        frame, source = _first_rows(fitted, table)
+        timeline = source.rows.timeline
+        ticks = np.sort(pd.unique(timeline.ticks(source.rows.series, source.rows.step)))
+        silence = int(np.diff(ticks).max(initial=0)) // timeline.grid.stride
+        empty = History(fitted.schema, timeline.keys[:0], timeline.like, longest_silence=silence)
+        board, sentry = (
+            Scoreboard(problem, watch.threshold),
+            Sentry(problem.targets, watch.false_alarms, watch.threshold),
+        )
+        stream = cls(saving.Parts(fitted, fitted, dict(watch), empty, board, sentry))
+        history = stream._merged(empty, source, stream._keep + MEASURED_HORIZONS * max(problem.horizon, 24))
+        if fitted.schema.layout.aggregate:
+            history = holding(history, arrived(frame, history, confirm=True), stream._keep)
+        board.measure_usual(fitted, history)
+        sentry.learn(fitted, history)
         stream._history = history.cut(stream._keep)
         return stream
 
     @classmethod
     def load(cls, path: PathLike, *, device: str = "auto") -> Self:
         """Resume a stream that `save` wrote."""
-        first, current, watch, history, board = saving.load(path, device)
-        return cls(first, current, Watch(**watch), history, board)
+        parts = saving.load(path, device)
+        if not parts.sentry.sensors:  # as in a file of version 1
+            parts.sentry.learn(parts.current, parts.history)
+        return cls(parts)
 
     def save(self, path: PathLike) -> None:
         """Write one file with the model, the recent rows and the scores. A failed write leaves an older file whole."""
-        saving.save(path, self._first, self._current, dict(self._watch), self._history, self._board)
+        parts = self._first, self._current, dict(self._watch), self._history, self._board, self._sentry, self._keys
+        saving.save(path, saving.Parts(*parts))
 
-    def update(self, rows: Table) -> Self:
+    def copy(self) -> Self:
+        """A stream that goes on from here by itself. It shares the rows so far, and so costs little."""
+        twin = copy(self)
+        twin._board, twin._sentry = self._board.copy(), self._sentry.copy()
+        return twin
+
+    def update(self, rows: Table, *, confirm: bool = False, key: str | None = None) -> Self:
         """Take new rows of any series, old or new, in any order. All are taken, or with an error none.
 
-        A row for a time that is already held corrects it, cell by cell; an empty cell leaves the old value.
+        A row for a time that is already held corrects it, cell by cell; with `aggregate` it joins its step.
+        A row far ahead of the rest is refused, unless you `confirm` it. An update with the `key` of a recent one is
+        ignored, so that it is safe to send again.
         """
-        source = Source(rows, self._history.schema.layout)
-        was = self.drift
-        self._history = self._merged(source, self._keep)
-        self._board.score(self._history, list(source.rows.timeline.labels()))
-        if self._watch.adapt:
-            best = adapted(self._first, self._current, self._history, self._board)
-            if best is not self._current:
-                self._use(best)
+        if key is not None and key in self._keys:
+            return self
+        was, updated = self.drift, self.copy()
+        updated._take(arrived(rows, self._history, confirm=confirm))
+        if key is not None:
+            updated._keys = (*self._keys, key)[-MOST_KEYS:]
+        vars(self).update(vars(updated))
         if self.drift.detected and not was.detected:
-            remedy = (
-                "It is adapting." if self._watch.adapt else "Call finetune or fit again, or stream with adapt=True."
-            )
-            message = f"Drift: the stream's recent error has passed {self._watch.threshold:g} times its usual. {remedy}"
-            warnings.warn(message, LongcastWarning, stacklevel=2)
+            warnings.warn(self._drift_message(), LongcastWarning, stacklevel=2)
         return self
 
     def predict(
@@ -104,8 +124,9 @@ class Stream:
             raise LongcastError("There is no series to forecast. Add rows with update.")
         horizon = fitted.problem.horizon if horizon is None else Plan(horizon=horizon).horizon
         schema, ahead = history.schema, read_future(history.schema, future)
-        closing = np.array([0 if ahead else len(track.values) - track.end for track in history.tracks.values()])
-        panel_with = partial(history.panel, to_last_row=ahead is not None)
+        to_last_row = ahead is not None and not schema.layout.aggregate  # whose last step may be unfinished
+        closing = np.array([0 if to_last_row else len(track.values) - track.end for track in history.tracks.values()])
+        panel_with = partial(history.panel, to_last_row=to_last_row)
         outlook = looking_ahead(schema, panel_with, ahead, closing, fitted.need(horizon))
         forecast = fitted.predict(outlook.checked(schema, has_future=ahead is not None))
         if ahead and series is None:
@@ -117,7 +138,8 @@ class Stream:
     def drop(self, series: Iterable[object]) -> Self:
         """Forget the series with these ids."""
         gone = set(self._labels(series))
-        self._history = self._history.only([name for name in self._history.tracks if name not in gone])
+        self._history = self._history.without(gone)
+        self._sentry.forget(gone)
         for name in gone:
             self._board.forget(name)
         return self
@@ -125,6 +147,21 @@ class Stream:
     @property
     def drift(self) -> Drift:
         return self._board.drift
+
+    @property
+    def drift_by_series(self) -> pd.DataFrame:
+        """The ids, `target`, `ratio` of the recent error to the usual one, and whether drift is `detected`."""
+        return self._sentry.drift_table(self._history)
+
+    @property
+    def surprises(self) -> pd.DataFrame:
+        """The ids, time, `target`, `surprise` ("outlier", "shift" or "stuck"), `actual` and `forecast` of each."""
+        return self._sentry.table(self._history)
+
+    @property
+    def surprise_counts(self) -> dict[str, int]:
+        """How many of each kind there have been since the stream began."""
+        return dict(zip(KINDS, self._sentry.totals, strict=True))
 
     @property
     def labels(self) -> KeysView[str]:
@@ -145,7 +182,8 @@ class Stream:
         """Steps to hold: to forecast from, to score on, to adapt on, and one that stands in for the rest."""
         problem, learnt = self._fitted.problem, learnt_steps(self._board) * self._watch.adapt
         closures = reach(self._history.grid, FOR_ROWS) if self._fitted.schema.has_gaps else 0
-        return max(self._fitted.history + learnt, 2 * problem.horizon, closures) + 1
+        judged = LOOKS_BACK * bool(self._watch.false_alarms)
+        return max(self._fitted.history + max(learnt, judged), 2 * problem.horizon, closures) + 1
 
     @property
     def _stretched(self) -> Fitted:
@@ -157,11 +195,41 @@ class Stream:
         self._current = current
         self._fitted = replace(current, predictor=with_cache(current.predictor))
 
-    def _merged(self, source: Source, keep: int) -> History:
+    def _take(self, frame: pd.DataFrame) -> None:
+        history, keep = self._history, self._keep
+        source: Source | None
+        if history.schema.layout.aggregate:
+            history, source = combined(history, frame, keep)
+        else:
+            source = Source(frame, history.schema.layout)
+        if source is None:  # no step has a value yet
+            self._history = history
+            return
+        timeline = source.rows.timeline
+        firsts = dict(zip(timeline.labels(), timeline.first.tolist(), strict=True))
+        brought = min(int(source.rows.lengths.max()), most_steps(len(firsts))) - 1  # held only until they are judged
+        history = self._merged(history, source, keep + brought)
+        self._sentry.judge(self._fitted, history, firsts)
+        self._board.score(history, list(firsts))
+        self._history = history.cut(keep) if brought else history
+        if self._watch.adapt:
+            best = adapted(self._first, self._current, self._history, self._board)
+            if best is not self._current:
+                self._use(best)
+
+    def _drift_message(self) -> str:
+        table, worst = self.drift_by_series, ""
+        if len(table) > 1 and table["ratio"].max() > 1:
+            row = int(table["ratio"].argmax())
+            worst = f", most of all for {table['target'][row]!r} of {series_name(table.iloc[:, :-3], row)}"
+        remedy = "It is adapting." if self._watch.adapt else "Call finetune or fit again, or stream with adapt=True."
+        return f"Drift: the stream's recent error has passed {self._watch.threshold:g} times its usual{worst}. {remedy}"
+
+    def _merged(self, history: History, source: Source, keep: int) -> History:
         if self._fitted.request.log1p:  # refuses a negative target now, which would else spoil every later forecast
             lengths, schema = source.rows.lengths, self._fitted.schema.replace(static=())  # an update may lack those
             transformed(schema.panel(source, 0 * lengths, lengths), log1p=True)
-        return self._history.merged(source, keep)
+        return history.merged(source, keep)
 
     def _labels(self, series: Iterable[object]) -> list[str]:
         ids = [series] if isinstance(series, str | int) else list(series)
@@ -170,3 +238,18 @@ class Stream:
             if name not in self._history.tracks:
                 raise LongcastError(f"The stream has no series {one!r}. Give a list of ids, or of tuples of them.")
         return labels
+
+
+def _first_rows(fitted: Fitted, table: Table) -> tuple[pd.DataFrame, Source]:
+    """The table, and its steps without the series that lack a target. Those may join later, with their first values."""
+    layout = fitted.schema.layout
+    frame = as_frame(table, layout.reading)
+    try:
+        source = Source(frame, layout)
+    except LongcastError:
+        source = Source(without_jitter(frame, layout, fitted.seen_until), layout)
+    if (lacking := source.spans[1] == 0).any():
+        unready = lacking.any(axis=0)
+        announce(listed(source.rows.timeline, layout.roles.target, lacking, NO_VALUES), alone=unready.all())
+        source = source_of_steps(source.frame[~unready[source.rows.series]], layout)
+    return frame, source

@@ -42,7 +42,7 @@ def as_frame(table: Table, reading: Reading) -> pd.DataFrame:
     elif isinstance(table, Mapping):
         frame = _from_mapping(table)
     elif isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
-        frame = pd.DataFrame([dict(row) for row in table])
+        frame = pd.DataFrame(list(table))
     else:
         raise LongcastError(
             "Expected a pandas or polars frame, an Arrow table, rows as dicts or a path, "
