@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -13,6 +14,13 @@ from longcast.disk import scratch
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.ingest.left_out import listed
+from longcast.model.answers import Answers, Past
+from longcast.model.grouping import By, Groups, columns_named, described
+from longcast.model.periods import Over, Period
+from longcast.model.request import _levels
+from longcast.model.sampling import Sampler
+from longcast.output.margins import Margins
+from longcast.output.residuals import Residuals
 
 if TYPE_CHECKING:
     import polars
@@ -20,7 +28,7 @@ if TYPE_CHECKING:
 
     from longcast.report.charts import Chart
 
-MOST_DRAWN_WINDOWS, ROWS_AT_ONCE = 60, 2**19
+MOST_DRAWN_WINDOWS, ROWS_AT_ONCE, MOST_PATH_ROWS = 60, 2**19, 10**8
 Join = Callable[[Sequence[np.ndarray]], np.ndarray]
 
 
@@ -37,9 +45,14 @@ class Forecast:
     targets: tuple[str, ...]
     levels: tuple[float, ...]  # of `values`, the median among them
     quantiles: tuple[float, ...]  # the levels that the user asked for
-    mean: np.ndarray | None = None  # [origin, step ahead, target] from a model that learns it
+    mean: np.ndarray | None = None  # [origin, step ahead, target]
     omitted: pd.DataFrame | None = None  # behind `left_out`
     reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
+    margins: Margins | None = None  # the whole distributions, which the steps of a gap have too
+    residuals: Residuals | None = None
+    # These two are called only when a total needs them.
+    static: Callable[[], pd.DataFrame] = pd.DataFrame  # the static columns, indexed by the series' labels
+    history: Callable[[], Panel] | None = None  # all the readings, where the panel has only the latest
 
     @property
     def left_out(self) -> pd.DataFrame:
@@ -59,12 +72,88 @@ class Forecast:
             np.copyto(self.values, value, where=where[..., None])
             if self.mean is not None:
                 np.copyto(self.mean, value, where=where)
+            if self.margins and not np.isnan(value):
+                np.copyto(self.margins.knots, value, where=where[..., None])
 
     def hide(self, where: np.ndarray) -> None:
         self.fill(where, np.nan)
 
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With the same change to each `[origin, step ahead, target, ...]` array, such as taking some steps."""
+        mean = None if self.mean is None else change(self.mean)
+        margins = self.margins and self.margins.with_knots(change(self.margins.knots))
+        return replace(self, values=change(self.values), mean=mean, margins=margins)
+
+    def with_quantiles(self, quantiles: Sequence[float]) -> Self:
+        """The same forecast at other levels."""
+        asked = self._levels(quantiles)
+        levels = tuple(sorted({*asked, 0.5}))
+        values = self.distributions.quantiles(levels)
+        values[np.isnan(self.median)] = np.nan
+        return replace(self, values=values, levels=levels, quantiles=asked, margins=self.distributions)
+
+    def total(self, over: Over = "horizon", by: By = None, quantiles: Sequence[float] | None = None) -> pd.DataFrame:
+        """The sum over each period, with its own quantiles, its `mean`, and whether the period is `complete`.
+
+        Args:
+            over: "horizon", a number of steps, or a calendar period such as "D", "W", "MS" or "YS". A period that
+                began before the first step includes the actual values so far.
+            by: the id or static columns to keep; the rest are summed. None keeps every series, and [] none.
+            quantiles: the levels, if not those of the forecast.
+        """
+        return self._answers(over, by).total(self._levels(quantiles))
+
+    def peak(self, over: Over = "D", by: By = None, quantiles: Sequence[float] | None = None) -> pd.DataFrame:
+        """As `total`, for the highest step of each period. `at` is its likeliest time."""
+        return self._answers(over, by).peak(self._levels(quantiles))
+
+    def chance(
+        self, above: float | None = None, below: float | None = None, over: Over | None = None, by: By = None
+    ) -> pd.DataFrame:
+        """The probability of a value `above` a limit, or `below` one: at each step, or at least once `over` a period."""
+        limit, sign = (below, -1) if above is None else (above, 1)
+        if (above is None) == (below is None) or not isinstance(limit, Real) or np.isnan(limit):
+            raise LongcastError("Give either above= or below= as a number, such as above=600.")
+        table = self._answers(1 if over is None else over, by).chance(float(limit), sign)
+        return table.drop(columns="complete") if over is None else table
+
+    def paths(self, count: int = 200, seed: int = 0) -> pd.DataFrame:
+        """Possible futures, each a `value` for every row of the forecast. Rows with the same `path` belong together."""
+        rows = np.count_nonzero(~np.isnan(self.median))
+        if not (isinstance(count, Integral) and count > 0 and isinstance(seed, Integral) and 0 <= seed < 2**63):
+            raise LongcastError("Give the number of paths as 1 or more, and seed= as a whole number from 0.")
+        if rows * int(count) > MOST_PATH_ROWS:
+            raise LongcastError(
+                f"{count:,} paths of this forecast are over {MOST_PATH_ROWS:,} rows. Ask for fewer paths or series, "
+                "or use total, peak or chance, which need no table of paths."
+            )
+        every = np.arange(len(self.values))
+        paths = self._sampler().paths(every, int(count), int(seed))
+        place = np.arange(self.median.size).reshape(self.median.shape)
+        table = self._table(every, {"path": place})
+        values = paths.reshape(-1, int(count))[table["path"]].ravel()
+        table = table.loc[:, :"target"].drop(columns=[] if self.is_scored else "cutoff")
+        table = table.take(np.arange(rows).repeat(count)).reset_index(drop=True)
+        return table.assign(path=np.tile(np.arange(count), rows), value=values)
+
+    @property
+    def distributions(self) -> Margins:
+        """Its margins; or, of a forecast that was given as quantiles, those that pass through them."""
+        return self.margins or Margins.through(self.values, self.levels)
+
+    @property
+    def means(self) -> np.ndarray:
+        if self.mean is not None:
+            return self.mean
+        return np.where(np.isnan(self.median), np.nan, self.distributions.moments()[0])
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether what then happened is known, as in a backtest."""
+        return "actual" in self._extra_columns()
+
     def to_pandas(self) -> pd.DataFrame:
-        """The id and time columns, `cutoff`, `target`, `forecast` (the median), each level, and any `mean`."""
+        """The id and time columns, `cutoff`, `target`, `forecast` (the median), each level, and `mean`."""
         return self._table(np.arange(len(self.values)))
 
     def to_polars(self) -> "polars.DataFrame":
@@ -106,9 +195,12 @@ class Forecast:
 
     def _joined(self, parts: Sequence[Self], joined: Join) -> dict[str, Any]:
         """The fields that hold something for each origin."""
-        means = [part.mean for part in parts if part.mean is not None]
-        mean = joined(means) if len(means) == len(parts) else None
-        return {"values": joined([part.values for part in parts]), "mean": mean}
+        fields: dict[str, Any] = {"values": joined([part.values for part in parts])}
+        if any(part.mean is not None for part in parts):
+            fields["mean"] = joined([part.means for part in parts])
+        if like := next((part.margins for part in reversed(parts) if part.margins), None):
+            fields["margins"] = like.with_knots(joined([part.distributions.like(like).knots for part in parts]))
+        return fields
 
     def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
         """Draw the `series` largest series with their bands and `history` steps of the past, and save to `path`."""
@@ -177,7 +269,37 @@ class Forecast:
         """`[origin, step ahead, target]` arrays to show before the forecast."""
         return {}
 
-    def _table(self, chosen: np.ndarray) -> pd.DataFrame:
+    def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
+        if quantiles is None:
+            return self.quantiles
+        try:
+            levels = tuple(_levels(quantiles))
+        except ValueError as error:
+            raise LongcastError(str(error)) from None
+        if self.distributions.levels == (0.5,) and set(levels) - {0.5}:
+            raise LongcastError("This model has learnt only the median, so it has no other level. Fit it again.")
+        return levels
+
+    def _sampler(self) -> Sampler:
+        columns = described(self.panel.timeline, self.static())
+        return Sampler(self.panel, self.origins, self.distributions, self.residuals, columns)
+
+    def _answers(self, over: Over, by: By) -> Answers:
+        timeline, members = self.panel.timeline, np.arange(len(self.values))
+        period, sampler = Period.of(over, timeline.grid), self._sampler()
+        if by is None:
+            groups = Groups.each(timeline, self.origins, members)
+        else:
+            kept = sampler.columns[columns_named(by, list(sampler.columns), "by")]
+            groups = Groups.of(self.panel, self.origins, members, kept, by_cutoff=self.is_scored)
+        return Answers(sampler, groups, period, self.targets, self.means, self._past, self.is_scored)
+
+    def _past(self) -> Past:
+        panel = self.history() if self.history else self.panel
+        columns = described(panel.timeline, self.static()).set_axis(panel.timeline.labels())
+        return Past(panel, columns, is_whole=bool(self.history) or self.is_scored)
+
+    def _table(self, chosen: np.ndarray, extra: dict[str, np.ndarray] | None = None) -> pd.DataFrame:
         timeline, horizon = self.panel.timeline, self.values.shape[1]
         by_name = np.argsort(self.targets)
         origin, rank = np.repeat(chosen, len(by_name)), np.tile(np.arange(len(by_name)), len(chosen))
@@ -189,7 +311,7 @@ class Forecast:
         columns = timeline.columns(series.repeat(horizon), (step[:, None] + np.arange(1, horizon + 1)).ravel())
         columns["cutoff"] = timeline.times(series, step).repeat(horizon)
         columns["target"] = pd.Index(self.targets).take(target.repeat(horizon))
-        columns |= {name: array[origin, :, target].ravel() for name, array in self._extra_columns().items()}
+        columns |= {name: array[origin, :, target].ravel() for name, array in (extra or self._extra_columns()).items()}
         columns["forecast"] = values[:, self.levels.index(0.5)].copy()
         columns |= {f"q{level}": values[:, self.levels.index(level)].copy() for level in self.quantiles}
         if self.mean is not None:

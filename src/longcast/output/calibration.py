@@ -21,8 +21,10 @@ NARROWEST, WIDEST = 0.1, 100.0
 DOUBT_OF_WIDENING, DOUBT_OF_NARROWING = 1, 6  # the horizons of evidence at which half a factor is believed; tuned
 
 
-def calibrate(holdout: Holdout, forecast: np.ndarray, confidence: float = 0) -> tuple[np.ndarray, list[Finding]]:
-    """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for some level.
+def calibrate(
+    holdout: Holdout, forecast: np.ndarray, confidence: float = 0, wanted: tuple[float, ...] | None = None
+) -> tuple[np.ndarray, list[Finding]]:
+    """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for a `wanted` level.
 
     `confidence` is how many horizons of evidence the forecast's own intervals are worth.
     """
@@ -44,7 +46,7 @@ def calibrate(holdout: Holdout, forecast: np.ndarray, confidence: float = 0) -> 
             )
             scores = (holdout.actual[..., None] - centre) / np.where(free, room, np.nan)
             factor = _factors(scores, tail, holdout.horizons) ** (holdout.evidence / (holdout.evidence + confidence))
-        elif not findings:
+        elif not findings and np.isin(holdout.levels, wanted or holdout.levels)[tails == tail].any():
             findings.append(_too_few(errors, needed, tail))
         factors[..., tails == tail] = factor[..., None]
     return factors, findings

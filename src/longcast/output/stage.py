@@ -19,11 +19,10 @@ from longcast.output.bounds import Bounds, Floor, never_negative
 from longcast.output.calibration import calibrate, calibrated
 from longcast.output.ceiling import Ceiling
 from longcast.output.holdout import Holdout
-from longcast.output.levels import Levels, interpolated
+from longcast.output.levels import Levels, interpolated, thinned
+from longcast.output.margins import LARGEST_LOG, Margins
 from longcast.output.residuals import Residuals
 from longcast.output.zeros import Zeros
-
-LARGEST_LOG = 700  # whose exponential float64 still holds
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,16 @@ class Output:
 
     def __call__(self, raw: Tensor, bounds: Bounds) -> Tensor:
         """`[O, H, N, Q]` in the user's units, and within the bounds."""
-        values = interpolated(self._calibrated(raw), self.inner, self.levels)
-        if self.log1p:  # a rising function keeps quantiles as they are
-            values = values.clamp(max=LARGEST_LOG).expm1()
-        return values.minimum(bounds.upper[..., None]).maximum(bounds.lower[..., None])
+        return self._published(self._calibrated(raw), bounds)
+
+    def whole(self, raw: Tensor, bounds: Bounds) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same quantiles, their `[O, H, N]` mean, and the knots of the `Margins` that they come from."""
+        quantiles = self._calibrated(raw)
+        margins = Margins.of(quantiles, bounds, self.inner, self.log1p)
+        # Under log1p it is the mean of the logarithm that was learnt, which says little of the target's.
+        learnt = raw.shape[-1] > len(self.inner) and not self.log1p
+        mean = self.mean(raw, bounds).numpy() if learnt else margins.moments()[0]
+        return self._published(quantiles, bounds).numpy(), mean, margins.knots
 
     def mean(self, raw: Tensor, bounds: Bounds) -> Tensor:
         """`[O, H, N]`, for a predictor that learns it. Calibration moves no centre."""
@@ -71,17 +76,30 @@ class Output:
         self, holdout: Holdout, raw: np.ndarray, timeline: Timeline, confidence: float
     ) -> tuple[Self, list[Finding]]:
         """With the factors that these forecasts of the holdout ask for, and the errors that remain."""
-        factors, findings = calibrate(holdout, raw[..., : len(self.inner)], confidence)
+        factors, findings = calibrate(holdout, raw[..., : len(self.inner)], confidence, self.levels)
         output = replace(self, factors=factors)
-        forecast = output._calibrated(torch.from_numpy(raw)).numpy()
-        return replace(output, residuals=Residuals.of(holdout, forecast, timeline)), findings
+        forecast = output._calibrated(torch.from_numpy(raw))
+        return replace(output, residuals=Residuals.of(holdout, forecast, timeline, self.log1p)), findings
 
     def uncalibrated(self) -> Self:
         return replace(self, factors=None, residuals=None)
 
     def stretched(self, factors: np.ndarray) -> Self:
-        """With `[Q]` further factors on each quantile's distance from the median."""
-        return replace(self, factors=factors[None, None] * (1 if self.factors is None else self.factors))
+        """With further factors on the distances from the median, one for each level of `watched`."""
+        given = {level: factor for level, factor in zip(self.watched, factors, strict=True) if level != 0.5}
+        by_level = np.interp(self.inner, list(given), list(given.values())) if given else np.ones(len(self.inner))
+        return replace(self, factors=by_level[None, None] * (1 if self.factors is None else self.factors))
+
+    @property
+    def watched(self) -> Levels:
+        """The levels that a stream scores."""
+        return self.inner if self.inner == self.levels else thinned(self.levels)
+
+    def _published(self, quantiles: Tensor, bounds: Bounds) -> Tensor:
+        values = interpolated(quantiles, self.inner, self.levels)
+        if self.log1p:  # a rising function keeps quantiles as they are
+            values = values.clamp(max=LARGEST_LOG).expm1()
+        return values.minimum(bounds.upper[..., None]).maximum(bounds.lower[..., None])
 
     def _calibrated(self, raw: Tensor) -> Tensor:
         quantiles = raw[..., : len(self.inner)]
