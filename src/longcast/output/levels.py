@@ -13,6 +13,7 @@ USUAL = (0.1, 0.5, 0.9)
 WHOLE = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # enough for a mean and for paths
 GRID = tuple(sorted((*WHOLE, 0.005, 0.025, 0.975, 0.995)))
 MOST_LEVELS = len(GRID) + 2
+MANY_ZEROS = 0.25
 
 
 def thinned(wanted: Levels) -> Levels:
@@ -57,3 +58,8 @@ def neighbours(levels: Levels, scores: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _places(given: Levels, wanted: Levels) -> tuple[list[int], list[float]]:
     below, share = neighbours(given, np.array(normal_quantiles(wanted)))
     return below.tolist(), share.tolist()
+
+
+def is_intermittent(targets: np.ndarray) -> bool:
+    """Whether a `[row, target]` column is so often zero that a few quantiles would say little of its mean."""
+    return any(np.count_nonzero(column == 0) > MANY_ZEROS * np.count_nonzero(column == column) for column in targets.T)

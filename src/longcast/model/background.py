@@ -1,0 +1,35 @@
+"""What a total may need of a table besides its forecast: the static columns, and all the readings."""
+
+import numpy as np
+import pandas as pd
+
+from longcast.data.panel import Panel
+from longcast.ingest.encoding import Category
+from longcast.ingest.schema import Schema
+from longcast.ingest.source import Source
+
+
+def static_columns(source: Source) -> pd.DataFrame:
+    """As the table has them, indexed by the series' labels."""
+    columns = pd.DataFrame({name: source.column(name).array for name in source.layout.roles.static})
+    if columns.empty:
+        return columns
+    labels = source.rows.timeline.labels()
+    return columns.groupby(source.rows.series).first().reindex(range(len(labels))).set_axis(labels)
+
+
+def decoded_static(schema: Schema, panel: Panel) -> pd.DataFrame:
+    """The same where only their codes are left, as in a stream. A category that training never saw is empty."""
+    columns = {}
+    for encoder, codes in zip(schema.static, panel.static.T, strict=True):
+        if isinstance(encoder, Category):
+            columns[encoder.name] = np.array([None, *encoder.values])[np.nan_to_num(codes).astype(int)]
+        else:
+            columns[encoder.name] = encoder.mean + encoder.deviation * codes.astype(float)
+            columns[encoder.name] = columns[encoder.name].round(5 - int(np.log10(encoder.deviation or 1)))
+    return pd.DataFrame(columns, panel.timeline.labels()) if columns else pd.DataFrame()
+
+
+def all_readings(source: Source) -> Panel:
+    ends = source.cutoffs()
+    return Schema(layout=source.layout, known=(), observed=(), static=(), cycles=()).panel(source, 0 * ends, ends)
