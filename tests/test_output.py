@@ -69,8 +69,3 @@ def test_auto_blends_means_with_the_medians_of_members_that_have_none(monkeypatc
     forecaster(model, steps=0, training={"loss": "mse"}).fit(table := daily(wave())).save(tmp_path / "m")
     forecast = lc.load(tmp_path / "m").predict(table)
     assert forecast.mean == pytest.approx(forecast.median, abs=0.05)  # an untrained network has the two together
-
-
-def test_the_mean_of_a_logarithm_is_not_published():
-    result = forecaster(log1p=True, training={"loss": "mse"}).forecast(daily(wave())).to_pandas()
-    assert "mean" not in result

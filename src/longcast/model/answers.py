@@ -105,7 +105,9 @@ class Answers:
         table["target"] = pd.Index(self.targets).take(columns.pop("target"))
         columns["complete"] = columns.pop("complete")
         table |= {name: timeline.times(series, cutoff + x) if name.endswith("at") else x for name, x in columns.items()}
-        return pd.DataFrame({k: v for k, v in table.items() if self.scored or k not in ("cutoff", "actual", "actual_at")})
+        return pd.DataFrame(
+            {k: v for k, v in table.items() if self.scored or k not in ("cutoff", "actual", "actual_at")}
+        )
 
     def _steps(self, of_past: Callable[[SoFar], np.ndarray], sign: int) -> Iterator[tuple[Columns, Steps]]:
         """A few groups at a time, after the columns that say which rows of the answer they make."""
@@ -129,7 +131,12 @@ class Answers:
                 array[lead == 0] = before[has_past].reshape(-1, *[1] * (array.ndim - 1))
             opens = (np.diff(group, prepend=-1) != 0) | (np.diff(starts[place], prepend=0) != 0)
             first, lead = np.flatnonzero(opens), np.where(lead == 0, so_far.lead[place[0], target], lead)
-            where = {"group": place[0], "target": 0 * lead + target, "start": starts[place], "complete": complete[place]}
+            where = {
+                "group": place[0],
+                "target": 0 * lead + target,
+                "start": starts[place],
+                "complete": complete[place],
+            }
             steps = Steps(values[0], values[1], values[2], lead, np.cumsum(opens) - 1, first)
             yield {name: column[first] for name, column in where.items()}, steps
 

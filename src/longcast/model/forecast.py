@@ -50,6 +50,7 @@ class Forecast:
     reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
     margins: Margins | None = None  # the whole distributions, which the steps of a gap have too
     residuals: Residuals | None = None
+    learnt_mean: bool = False  # by the squared error, which then scores it
     # These two are called only when a total needs them.
     static: Callable[[], pd.DataFrame] = pd.DataFrame  # the static columns, indexed by the series' labels
     history: Callable[[], Panel] | None = None  # all the readings, where the panel has only the latest
@@ -110,7 +111,7 @@ class Forecast:
     def chance(
         self, above: float | None = None, below: float | None = None, over: Over | None = None, by: By = None
     ) -> pd.DataFrame:
-        """The probability of a value `above` a limit, or `below` one: at each step, or at least once `over` a period."""
+        """The probability of a value `above` or `below` a limit: at each step, or at least once `over` a period."""
         limit, sign = (below, -1) if above is None else (above, 1)
         if (above is None) == (below is None) or not isinstance(limit, Real) or np.isnan(limit):
             raise LongcastError("Give either above= or below= as a number, such as above=600.")

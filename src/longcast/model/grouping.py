@@ -104,7 +104,9 @@ class Groups:
 
 
 def different_dates(timeline: Timeline, two: Origins) -> LongcastError:
-    one, other = (f"{timeline.name(series)} from {timeline.when(series, step + 1)}" for series, step in zip(*two, strict=True))
+    one, other = (
+        f"{timeline.name(series)} from {timeline.when(series, step + 1)}" for series, step in zip(*two, strict=True)
+    )
     return LongcastError(
         f"Series with different dates cannot be summed. The forecast is for {one}, and for {other}. "
         "Give as_of= one date for all, or keep them apart."

@@ -44,7 +44,9 @@ class Period:
         if grid and grid.clock == "steps":
             raise LongcastError(f"over={over!r} needs dates, and this table counts time in integers. Give steps.")
         if grid and not grid.irregular and _length(offset) < 0.99 * grid.duration:
-            raise LongcastError(f"over={over!r} is shorter than one of this table's {grid}. Give a longer period, or 1.")
+            raise LongcastError(
+                f"over={over!r} is shorter than one of this table's {grid}. Give a longer period, or 1."
+            )
         return cls(offset=offset)
 
     def starts(self, timeline: Timeline, origins: Origins, leads: np.ndarray) -> np.ndarray:

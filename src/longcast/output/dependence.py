@@ -61,7 +61,8 @@ class Dependence:
             if pairs := Pairs.of(errors, series):
                 loadings, shares = pairs.structure(groups)
                 own, shared = pairs.persistences(persistence, own, loadings, groups, shares)
-        return cls(*persistence.correlation(np.stack([own, shared])), loadings, groups, shares, targets)
+        own, shared = persistence.correlation(np.stack([own, shared]))
+        return cls(own, shared, loadings, groups, shares, targets)
 
     @cached_property
     def common(self) -> np.ndarray:
@@ -83,7 +84,8 @@ class Draws:
         self.targets, self.root = torch.from_numpy(dependence.targets).float(), _root(dependence.own)
         scale = np.minimum(MOST_SHARED / (dependence.common + 1e-12), 1)
         self.scale, self.rest, self.loadings = (
-            torch.from_numpy(x).float() for x in (scale**0.5, (1 - scale * dependence.common) ** 0.5, dependence.loadings)
+            torch.from_numpy(x).float()
+            for x in (scale**0.5, (1 - scale * dependence.common) ** 0.5, dependence.loadings)
         )
         shared = _root(dependence.shared)
         self.factors = self._noise(self.loadings.shape[1], shared)
@@ -193,7 +195,7 @@ class Pairs:
         weights = self.weights * covariance
 
         def across(array: np.ndarray, by: np.ndarray) -> np.ndarray:
-            return np.tensordot(array, np.tensordot(by, array, 1), [(0, 1, 3), (0, 1, 3)])
+            return np.tensordot(array, np.tensordot(by, array, 1), ((0, 1, 3), (0, 1, 3)))
 
         products, counts = across(self.scores, weights), across(self.clarity, weights * covariance)
         if not np.trace(products) > 0:
