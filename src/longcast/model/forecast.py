@@ -14,6 +14,7 @@ from longcast.disk import scratch
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.ingest.left_out import listed
+from longcast.model import showing
 from longcast.model.answers import Answers, Past
 from longcast.model.grouping import By, Groups, columns_named, described
 from longcast.model.periods import Over, Period
@@ -21,12 +22,11 @@ from longcast.model.request import _levels
 from longcast.model.sampling import Sampler
 from longcast.output.margins import Margins
 from longcast.output.residuals import Residuals
+from longcast.report.contents import Chart
 
 if TYPE_CHECKING:
     import polars
     from matplotlib.figure import Figure
-
-    from longcast.report.charts import Chart
 
 MOST_DRAWN_WINDOWS, ROWS_AT_ONCE, MOST_PATH_ROWS = 60, 2**19, 10**8
 Join = Callable[[Sequence[np.ndarray]], np.ndarray]
@@ -34,7 +34,7 @@ Join = Callable[[Sequence[np.ndarray]], np.ndarray]
 
 def shown_history(horizon: int) -> int:
     """The steps before a forecast that its picture shows by default."""
-    return max(3 * horizon, 36)
+    return max(3 * horizon // 2, 24)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,7 +47,7 @@ class Forecast:
     quantiles: tuple[float, ...]  # the levels that the user asked for
     mean: np.ndarray | None = None  # [origin, step ahead, target]
     omitted: pd.DataFrame | None = None  # behind `left_out`
-    reporter: Callable[["Forecast", PathLike], None] | None = None  # a report needs the model and the whole table
+    reporter: Callable[..., None] | None = None  # a report needs the model and the whole table
     margins: Margins | None = None  # the whole distributions, which the steps of a gap have too
     residuals: Residuals | None = None
     learnt_mean: bool = False  # by the squared error, which then scores it
@@ -203,17 +203,23 @@ class Forecast:
             fields["margins"] = like.with_knots(joined([part.distributions.like(like).knots for part in parts]))
         return fields
 
-    def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
-        """Draw the `series` largest series with their bands and `history` steps of the past, and save to `path`."""
-        from longcast.report.pictures import forecast_figure
+    def plot(
+        self, path: PathLike | None = None, *, series: showing.Chosen = 6, history: int | None = None, ax: Any = None
+    ) -> "Figure":
+        """Draw series with their bands and `history` steps of the past, and save to `path`.
 
-        return forecast_figure(self._charts(series, history)).saved(path)
+        `series` is how many of the largest, or a name, or a list of names. `ax` is matplotlib axes, or several.
+        """
+        return showing.picture(self, path, series, history, ax)
 
-    def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML page: the data, the forecasts, their accuracy and their explanation."""
+    def report(self, path: PathLike, **options: Any) -> None:
+        """Write one self-contained HTML page: the totals, every series, how far to trust it, and why.
+
+        A forecast takes `reference=`, as `explain` does. A backtest takes `beside=`, other backtests to compare.
+        """
         if self.reporter is None:
             raise LongcastError("A report needs the whole table, which a stream does not keep. Use Forecaster.predict.")
-        self.reporter(self, path)
+        self.reporter(self, path, **options)
 
     @property
     def median(self) -> np.ndarray:
@@ -231,10 +237,8 @@ class Forecast:
         series, first = np.unique(self.origins.series, return_index=True)
         return series[np.argsort(-np.add.reduceat(np.nansum(np.abs(self.median), (1, 2)), first), kind="stable")]
 
-    def chart(self, series: int, target: int, history: int | None = None) -> "Chart":
+    def chart(self, series: int, target: int, history: int | None = None) -> Chart:
         """What a picture of one series and target needs."""
-        from longcast.report.charts import Chart
-
         timeline, horizon, own = (
             self.panel.timeline,
             self.values.shape[1],
@@ -259,12 +263,12 @@ class Forecast:
             f"\n... and {len(self.values) - 1:,} more forecasts; see to_pandas()" if len(self.values) > 1 else ""
         )
 
-    def _charts(self, series: int, history: int | None) -> list["Chart"]:
-        if series < 1 or (history or 0) < 0:
-            raise LongcastError("Give series= as 1 or more, and history= as 0 or more.")
-        shown, targets = np.sort(self.by_size[: -(-series // len(self.targets))]), range(len(self.targets))[:series]
-        charts = [self.chart(number, target, history) for number in shown for target in targets][:series]
-        return [chart for chart in charts if any(map(len, chart.forecasts))]
+    def _repr_html_(self) -> str:
+        first = self._table(np.arange(min(len(self.values), 1))).head(8)
+        return showing.in_notebook(self, "Forecast", first, ["The table shows the first rows of to_pandas()."])
+
+    def _charts(self, series: int, history: int | None) -> list[Chart]:
+        return showing.charts(self, series, history)
 
     def _extra_columns(self) -> dict[str, np.ndarray]:
         """`[origin, step ahead, target]` arrays to show before the forecast."""

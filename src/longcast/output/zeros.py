@@ -1,12 +1,13 @@
 """The steps at which a target is sure to be zero: a shop is shut, or the sun is down.
 
-Axes: O origins, H steps ahead, N targets.
+Axes: O origins, B windows, L steps of history, H steps ahead, N targets, Q quantile levels.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+from torch import Tensor
 
 from longcast.data.closures import CHANCE, FOR_ZEROS, MOST_STEPS, Look, zero_times
 from longcast.data.panel import Origins, Panel, in_blocks
@@ -54,6 +55,13 @@ class Zeros(Settings):
                 under &= np.isin(panel.timeline.take(origins.series).hashes(), np.array(series, np.uint64))[:, None]
             zero[..., target] |= under
         return zero
+
+
+def resting(quantiles: Tensor, past: Tensor) -> Tensor:
+    """`[B, H, N, Q]`, not below zero where the `[B, N, L]` past rests on it. A count has nothing up to 1 either."""
+    past = past.nan_to_num(1)
+    rests, counts = (x[:, None, :, None] for x in (past.amin(-1) == 0, (past == past.round()).all(-1)))
+    return quantiles.masked_fill(rests & (quantiles < 0.5 * counts), 0)
 
 
 def _switches(panel: Panel, problem: Problem, target: int) -> Iterator[Switch]:

@@ -25,6 +25,7 @@ from longcast.networks.zero.model import LEVELS, ZeroNetwork
 from longcast.networks.zero.summary import PATCH, TOKENS
 from longcast.networks.zero.weights import SHIPPED, arrays_of, network_of, read_weights
 from longcast.output.levels import interpolated
+from longcast.output.zeros import resting
 from longcast.predictors.base import FEWEST_WINDOWS, Outcome, StateDict
 from longcast.predictors.windowed import WindowedPredictor
 from longcast.predictors.zero import dates, views
@@ -34,7 +35,7 @@ from longcast.predictors.zero.drift import drifted, learn_drift
 from longcast.predictors.zero.effects import effects
 from longcast.predictors.zero.finetuning import finetune
 from longcast.predictors.zero.leaders import find_leaders, led
-from longcast.predictors.zero.zeros import resting, since_launch
+from longcast.predictors.zero.zeros import since_launch
 from longcast.training.devices import pick_device
 from longcast.training.settings import Training
 

@@ -1,10 +1,12 @@
-"""What exact zeros in a history say: that a series had not started yet, or that it rests on zero and will again.
+"""Zeros at the start of a history, which say that a series had not started yet.
 
-Axes: B windows, N targets, R series, L steps of history, H steps ahead, Q quantile levels.
+Axes: R series, L steps of history.
 """
 
 import torch
 from torch import Tensor
+
+from longcast.output.zeros import resting as resting
 
 FEWEST_SINCE = 3
 
@@ -16,10 +18,3 @@ def since_launch(series: Tensor) -> Tensor:
     # A single zero at the start is as likely to be a reading as any other value.
     waited = ((series == 0).sum(1, keepdim=True) >= FEWEST_SINCE) & launched
     return series.masked_fill(waited & (started == 0), torch.nan)
-
-
-def resting(quantiles: Tensor, past: Tensor) -> Tensor:
-    """`[B, H, N, Q]`, not below zero where the `[B, N, L]` past rests on it. A count has nothing up to 1 either."""
-    past = past.nan_to_num(1)
-    rests, counts = (x[:, None, :, None] for x in (past.amin(-1) == 0, (past == past.round()).all(-1)))
-    return quantiles.masked_fill(rests & (quantiles < 0.5 * counts), 0)
