@@ -1,16 +1,14 @@
 """Default settings on the ten tasks, beside Chronos-2 and seasonal naive.
 
-With --peer 1, Chronos-2's own pipeline is run and timed too, in fp32. Otherwise its scores come from tasks.toml.
+With --peer 1, Chronos-2's own pipeline is run and timed too, in fp32 and with cross-learning. Otherwise its scores come
+from tasks.toml. For times, give --processes 1.
 """
 
 import numpy as np
 import pandas as pd
 from common import arguments, show, timed
+from contestants import FULL_STRENGTH, HELP, OPTIONS, device_of, model_of, pipeline, rows_of
 from tasks import COLUMNS, LEVELS, SPECS, Task
-
-import longcast as lc
-
-given = arguments(__doc__, tasks=list(SPECS), model="auto", pretrained=0, peer=0, seed=0)
 
 
 def chronos(task, history, future):
@@ -24,7 +22,8 @@ def chronos(task, history, future):
         }
         for series, rows in history.groupby("id")
     ]
-    quantiles, _ = pipeline.predict_quantiles(inputs, prediction_length=task.horizon, quantile_levels=LEVELS)
+    peer = pipeline(given.weights, given.device)
+    quantiles, _ = peer.predict_quantiles(inputs, task.horizon, quantile_levels=LEVELS, **FULL_STRENGTH)
     rows = pd.concat(ahead.values())[["id", "time"]].reset_index(drop=True)
     return rows.join(pd.DataFrame(np.concatenate([each[0] for each in quantiles]), columns=COLUMNS))
 
@@ -38,24 +37,20 @@ def forecasts(task, predict):
     return task.score(pd.concat(table for table, _ in runs)), sum(seconds for _, seconds in runs)
 
 
-if given.peer:
-    from chronos import Chronos2Pipeline
-
-    pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2")
-
-rows = []
-for name in given.tasks:
-    task, model = Task(given.data, name), lc.Auto(pretrained=True) if given.pretrained else given.model
-    forecaster, fitting = timed(lambda: task.fit(model, seed=given.seed))
-    scores, forecasting = forecasts(task, lambda *tables: task.predict(forecaster, *tables))
-    ratios = {f"over {peer}": scores["wql"] / task.spec[peer] for peer in ("chronos_2", "seasonal_naive")}
-    rows.append({"task": name, **scores, **ratios, "fit s": fitting, "forecast s": forecasting})
+def run(task):
+    peers, row = {peer: task.spec[peer] for peer in ("chronos_2", "seasonal_naive")}, {}
     if given.peer:
+        pipeline(given.weights, given.device)  # loading it is not timed
         scores, forecasting = forecasts(task, lambda *tables: chronos(task, *tables))
-        rows[-1] |= {"Chronos-2 wql": scores["wql"], "Chronos-2 s": forecasting}
-    print(forecaster.choice)
-    show(rows[-1:])
-show(table := pd.DataFrame(rows))
+        peers["chronos_2"], row = scores["wql"], {"Chronos-2 wql": scores["wql"], "Chronos-2 s": forecasting}
+    forecaster, fitting = timed(lambda: task.fit(model_of(given), seed=given.seed, device=device_of(given)))
+    scores, forecasting = forecasts(task, lambda *tables: task.predict(forecaster, *tables))
+    ratios = {f"over {peer}": scores["wql"] / loss for peer, loss in peers.items()}
+    return {**scores, **ratios, "fit s": fitting, "forecast s": forecasting, **row, "choice": forecaster.choice}
+
+
+given = arguments(__doc__ + HELP, tasks=list(SPECS), peer=0, seed=0, **OPTIONS)
+show(table := rows_of(run, [Task(given.data, name) for name in given.tasks], given.processes))
 print(f"Geometric mean over Chronos-2: {np.exp(np.log(table['over chronos_2']).mean()):.3f}")
 gaps = (table.coverage - 0.8).abs()[table.task != "parts_intermittent"]
 print(f"Mean gap in coverage, intermittent demand aside: {gaps.mean():.3f}")

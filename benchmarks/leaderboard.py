@@ -4,10 +4,14 @@ DATA holds `tasks.json`, `published.csv` and a Parquet file for each task under 
 With --ablate 1, `auto` is also scored with each of its members alone, and without each.
 With --without PART, that part of the networks is taken out: see `PARTS`.
 With --peer N, each task's first N series are also forecast once by Chronos-2's own pipeline, and both are timed.
+With --pipeline 1, that pipeline forecasts every window too, and is scored and timed beside the model.
+With --fit-times 1, the first fit is compared with the time of plain `auto` and a Chronos-2 backtest of ten windows.
+With --finetune 1, `finetune` follows each fit.
 """
 
 import json
 import time
+from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +19,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import arguments, on_each_core, show, timed
+from common import arguments, show
+from contestants import FULL_STRENGTH, HELP, OPTIONS, device_of, model_of, pipeline, rows_of
 
 import longcast as lc
 from longcast.layers.block import Block
@@ -53,10 +58,16 @@ class Task:
         usable = left.groupby(self.table.id).transform("max") >= 0
         return self.table[usable & (left >= 0)], self.table[usable & (left < 0) & (left >= -self.horizon)]
 
-    def fit(self, model, history):
+    def forecaster(self, model):
         roles = {"target": self.target, "known": self.known, "observed": self.observed, "static": self.static}
-        forecaster = lc.Forecaster(model, horizon=self.horizon, time="timestamp", id="id", quantiles=LEVELS, **roles)
-        return forecaster.fit(history)
+        settings = {"horizon": self.horizon, "quantiles": LEVELS, "training": lc.Training(device=device_of(given))}
+        return lc.Forecaster(model, time="timestamp", id="id", **settings, **roles)
+
+    def by_pipeline(self, history, ahead):
+        columns = ["id", "timestamp", *self.target, *self.known, *self.observed]
+        settings = {"id_column": "id", "target": self.target, "prediction_length": self.horizon, **FULL_STRENGTH}
+        forecast = pipeline(given.weights, given.device).predict_df(history[columns], self.future(ahead), **settings)
+        return forecast.rename(columns={"target_name": "target"} | {str(level): f"q{level}" for level in LEVELS})
 
     def future(self, ahead):
         return ahead[["id", "timestamp", *self.known]] if self.known else None
@@ -107,63 +118,90 @@ def remember(predictor):
     predictor.predict = remembered
 
 
+def clocked(work):
+    """On a processor, the time is this process's own, so that tasks can share the machine."""
+    clock = time.process_time if given.device == "cpu" else time.perf_counter
+    started = clock()
+    return work(), clock() - started
+
+
+def warm_up(task):
+    """Imports, loading the weights and starting a GPU are in nobody's time."""
+    table = pd.DataFrame({"timestamp": pd.date_range("2024", periods=40), "id": "a", "y": np.arange(40.0)})
+    small = replace(task, horizon=2, target=["y"], known=[], observed=[], static=[])
+    small.forecaster(model_of(given)).forecast(table)
+    if given.pipeline or given.peer:
+        small.by_pipeline(table, None)
+
+
+def fitted(task, history):
+    forecaster = task.forecaster(model_of(given)).fit(history)
+    return forecaster.finetune(history) if given.finetune else forecaster
+
+
 def run(task):
-    scores, fitted_on, seconds = [], 0, 0.0
+    warm_up(task)
+    scores, fitted_on, fits, seconds = [], 0, [], Counter()
     for window in range(task.windows):
         history, ahead = task.split(window)
-        started = time.process_time()
         if len(history) > REFIT_AT * fitted_on:
-            forecaster, fitted_on = task.fit(given.model, history), len(history)
+            (forecaster, spent), fitted_on = clocked(lambda: fitted(task, history)), len(history)
+            fits.append(spent)
             for part in forecaster.fitted.predictor._parts if given.ablate else ():
                 remember(part)
-        forecast = forecaster.predict(history, task.future(ahead)).to_pandas()
-        seconds += time.process_time() - started
+        forecast, spent = clocked(lambda: forecaster.predict(history, task.future(ahead)).to_pandas())
+        seconds["forecast s"] += spent
         scores.append(task.score(history, ahead, forecast))
+        if given.pipeline:
+            forecast, spent = clocked(lambda: task.by_pipeline(history, ahead))
+            seconds["pipeline s"] += spent
+            scores[-1]["pipeline"] = task.score(history, ahead, forecast).loss
         whole = forecaster.fitted
         for name, variant in variants(whole) if given.ablate else ():
             forecaster._result = variant
-            scores[-1][name] = task.score(
-                history, ahead, forecaster.predict(history, task.future(ahead)).to_pandas()
-            ).loss
+            forecast = forecaster.predict(history, task.future(ahead)).to_pandas()
+            scores[-1][name] = task.score(history, ahead, forecast).loss
         forecaster._result = whole
     scores = pd.DataFrame(scores)
     coverage = scores.pop("coverage").mean()
     losses = scores.apply(lambda column: column.fillna(scores.loss) if column.name.startswith("without") else column)
     ratios = losses.mean(skipna=False) / task.chronos_2
-    row = {"task": task.name, "score": ratios.pop("loss"), "coverage": coverage, "seconds": seconds, **ratios}
-    print(json.dumps(row), forecaster.choice, flush=True)
-    return row
+    row = {"score": ratios.pop("loss"), **ratios, "coverage": coverage, "fit s": sum(fits), **seconds}
+    if given.fit_times:
+        row["fit over yardstick"] = fits[0] / yardstick(task)
+    return row | {"choice": forecaster.choice}
 
 
-def beside_chronos(task, pipeline):
+def yardstick(task):
+    """The seconds of plain `auto` and of a Chronos-2 backtest. On a short table, its ten windows overlap."""
+    history, _ = task.split(0)
+    chronos = task.forecaster({"name": "chronos-2"} | ({"weights": given.weights} if given.weights else {}))
+    stride = int(np.clip((history.groupby("id").size().max() - task.horizon) // 20, 1, task.horizon))
+    _, backtesting = clocked(lambda: chronos.backtest(history, windows=10, stride=stride))
+    return backtesting + clocked(lambda: task.forecaster("auto").fit(history))[1]
+
+
+def beside_chronos(task):
+    warm_up(task)
     history, ahead = task.split(task.windows - 1)
-    forecaster, fitting = timed(lambda: task.fit(given.model, history))
+    forecaster, fitting = clocked(lambda: fitted(task, history))
     history, ahead = (rows[rows.id.isin(history.id.unique()[: given.peer])] for rows in (history, ahead))
-    _, ours = timed(lambda: forecaster.predict(history, task.future(ahead)).to_pandas())
-    columns = ["id", "timestamp", *task.target, *task.known, *task.observed]
-    settings = {"id_column": "id", "target": task.target, "prediction_length": task.horizon, "cross_learning": True}
-    _, theirs = timed(
-        lambda: pipeline.predict_df(history[columns], task.future(ahead), quantile_levels=LEVELS, **settings)
-    )
-    row = {"task": task.name, "fit s": fitting, "forecast s": ours, "Chronos-2 s": theirs, "times": theirs / ours}
-    print(json.dumps(row), flush=True)
-    return row
+    _, ours = clocked(lambda: forecaster.predict(history, task.future(ahead)).to_pandas())
+    _, theirs = clocked(lambda: task.by_pipeline(history, ahead))
+    return {"fit s": fitting, "forecast s": ours, "Chronos-2 s": theirs, "times": theirs / ours}
 
 
-given = arguments(__doc__, tasks=[""], model="auto", ablate=0, without="", peer=0)
+modes = {"ablate": 0, "without": "", "peer": 0, "pipeline": 0, "fit-times": 0, "finetune": 0}
+given = arguments(__doc__ + HELP, tasks=[""], **modes, **OPTIONS)
 if given.without:
     setattr(*PARTS[given.without])
 specs = json.loads((given.data / "tasks.json").read_text("utf-8"))
 tasks = [Task(given.data, name, **specs[name]) for name in (given.tasks if all(given.tasks) else specs)]
-if given.peer:
-    from chronos import Chronos2Pipeline
-
-    pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2")
-    show(table := pd.DataFrame(beside_chronos(task, pipeline) for task in tasks))
-    print(table.filter(regex=" s$").sum().round(2).to_string())
-else:
-    show(table := pd.DataFrame(on_each_core(run, tasks)))
-    ratios = table.drop(columns=["task", "coverage", "seconds"])
+tasks.sort(key=lambda task: -len(task.table) * len(task.target))  # so that a long one does not start last
+show(table := rows_of(beside_chronos if given.peer else run, tasks, given.processes))
+print(table.filter(regex=" s$").sum().round(1).to_string())
+if not given.peer:
+    ratios = table.drop(columns=["task", "coverage", *table.filter(regex=" s$")])
     ratios = ratios.apply(lambda column: column.fillna(table.score) if column.name.startswith("without") else column)
-    print(np.exp(np.log(ratios).mean()).round(3).to_string())
-    print(f"Mean gap in coverage: {(table.coverage - 0.8).abs().mean():.3f}. Seconds: {table.seconds.sum():.0f}")
+    show(ratios.agg([lambda column: np.exp(np.log(column).mean()), "max"]).assign(of=["geometric mean", "largest"]))
+    print(f"Mean gap in coverage: {(table.coverage - 0.8).abs().mean():.3f}")

@@ -65,6 +65,9 @@ def a_forecast_reads_nothing_after_its_cutoff(case: Case) -> None:
 
 
 def a_forecast_ignores_the_other_series(case: Case) -> None:
+    """Unless the model says that it joins them."""
+    if case.fitted.fitted.predictor.joins_series:
+        return
     alone = case.predict(history=case.history[case.history["shop"] == "B"])
     assert_allclose(alone.values, case.forecast.values[1:], rtol=1e-5)
 

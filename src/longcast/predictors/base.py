@@ -3,7 +3,9 @@
 Axes: O origins, H steps ahead, N targets, Q quantile levels.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
@@ -13,6 +15,7 @@ import pandas as pd
 from longcast.data.config import ModelConfig
 from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
+from longcast.disk import scratch
 from longcast.errors import Finding
 from longcast.training.settings import Training
 from longcast.training.state import HISTORY
@@ -67,6 +70,15 @@ class Predictor(ABC, Generic[Config]):
         A predictor that sets `problem.learns_mean` gives the mean too, after the last level.
         """
 
+    def blocks(self, panel: Panel, origins: Origins, width: int) -> Iterator[slice | np.ndarray]:
+        """The origins to `predict` at once, if each takes `width` values. Series that read each other stay together."""
+        if not self.joins_series or not len(origins.series):
+            yield from scratch.blocks(len(origins.series), width)
+            return
+        _, date, sizes = np.unique(panel.timeline.instants(*origins), return_inverse=True, return_counts=True)
+        block = (np.cumsum(sizes) * width // scratch.BLOCK)[date]
+        yield from (np.flatnonzero(block == number) for number in np.unique(block))
+
     def state_dict(self) -> StateDict:
         """All that `fit` learnt."""
         return {}
@@ -83,6 +95,16 @@ class Predictor(ABC, Generic[Config]):
     def affordable_windows(self) -> int:
         """How many windows to forecast when the aim is only to measure the model."""
         return int(np.clip(MOST_VALUES // (self.problem.horizon * self.problem.targets), FEWEST_WINDOWS, MOST_WINDOWS))
+
+    @property
+    def joins_series(self) -> bool:
+        """Whether a forecast reads the other series that are forecast from the same date."""
+        return False
+
+    @property
+    def finetuning_seconds(self) -> float:
+        """The time limit of `finetune`, unless the user gives one."""
+        return math.inf
 
     @property
     def confidence(self) -> float:

@@ -29,13 +29,18 @@ def step_aside(
         for blind in np.flatnonzero(np.logical_not(reads)):
             forecasts[blind, special] = forecasts[reads.index(True), special]
 
-    hardy = [isinstance(member.config, TimerXLZero) for member in members]
+    hardy = [is_hardy(member) for member in members]
     if any(hardy) and not all(hardy):
-        others = [index for index, is_hardy in enumerate(hardy) if not is_hardy]
+        others = [index for index in range(len(members)) if not hardy[index]]
         steps = min(max(members[index].problem.lookback for index in others), MOST_STEPS)
         origin, target = np.nonzero(_fooled(panel, origins, steps, usual))
         for index in others:
             forecasts[index, origin, :, target] = forecasts[hardy.index(True), origin, :, target]
+
+
+def is_hardy(member: Predictor[Any]) -> bool:
+    """Whether it is the prior, which has met wild readings, or an ensemble that falls back on it."""
+    return isinstance(member.config, TimerXLZero) or any(map(is_hardy, getattr(member, "members", ())))
 
 
 def usual_values(panel: Panel) -> np.ndarray:

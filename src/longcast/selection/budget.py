@@ -1,8 +1,16 @@
-"""Sharing one fit's time limit and checkpoint among the networks that it trains."""
+"""Sharing one fit's time limit and checkpoint among the models that it tries."""
 
 import math
 import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from longcast.data.panel import Panel
+from longcast.output.holdout import Holdout
+from longcast.predictors.base import Predictor
 from longcast.training.settings import Training
 
 HURRIED, WINDOWS_A_SECOND = 20, 16  # under this many seconds, one network does better than a share for each of several
@@ -18,10 +26,34 @@ class Budget:
         self.hurried = limit < HURRIED
         self.windows = int(min(32 + WINDOWS_A_SECOND * limit, 2**31))
 
+    @property
+    def left(self) -> float:
+        return self.deadline - time.perf_counter()
+
     def share(self, among: int) -> Training:
         """The settings for the next of so many networks. What one does not use passes to the others."""
         self.shared += 1
-        training = self.training.within((self.deadline - time.perf_counter()) / among)
+        training = self.training.within(self.left / among)
         if training.checkpoint and self.shared > 1:
             training = training.replace(checkpoint=f"{training.checkpoint}.{self.shared}")
         return training
+
+
+def forecast_for(
+    seconds: float, predictors: Sequence[Predictor[Any]], panel: Panel, holdout: Holdout
+) -> tuple[Holdout, np.ndarray]:
+    """As many whole dates of the holdout as there is time for, at least one; and each predictor's forecasts of them."""
+    started, horizon = time.perf_counter(), holdout.actual.shape[1]
+    dates, date = np.unique(panel.timeline.instants(*holdout.origins), return_inverse=True)
+    turn = np.random.default_rng(0).permutation(len(dates))[date]
+    places, made = [], []
+    done, count = 0, 1 if math.isfinite(seconds) else max(len(dates), 1)
+    while count > 0:
+        places.append(np.flatnonzero((turn >= done) & (turn < done + count)))
+        made.append(np.stack([each.predict(panel, holdout.origins.take(places[-1]), horizon) for each in predictors]))
+        done += count
+        spent = time.perf_counter() - started + 1e-9
+        count = int(min(len(dates) - done, done, (seconds - spent) / spent * done))
+    kept = np.concatenate(places)
+    part = replace(holdout.take(np.sort(kept)), horizons=min(holdout.horizons, len(kept)))
+    return part, np.concatenate(made, 1)[:, np.argsort(kept)]

@@ -1,5 +1,6 @@
 """Which models are worth trying on a table, by rules that read the data."""
 
+import math
 from typing import NamedTuple
 
 from longcast.data.config import ModelConfig
@@ -7,14 +8,18 @@ from longcast.data.panel import Panel
 from longcast.data.problem import Problem
 from longcast.networks.timer_xl import TimerXL
 from longcast.predictors.chronos import Chronos2
+from longcast.predictors.foundation.config import FoundationConfig
+from longcast.predictors.foundation.predictor import family_of
+from longcast.predictors.foundation.weights import find_weights
 from longcast.predictors.recent import FEWEST_EXAMPLES, RecentRidge, RecentRidgePredictor
 from longcast.predictors.structural import TrendAndSeason
 from longcast.predictors.zero.config import TimerXLZero
-from longcast.selection.auto import Auto
+from longcast.selection.auto import Auto, Pretrained
 
 VALUES_TO_TRAIN, FEWEST_SERIES = 10_000, 8  # target values from which training repays its time; tuned
 # Beside the prior, Timer-XL gains from more steps only on a very long series, which it must see enough of; tuned.
 FEWEST_STEPS, MOST_STEPS, HISTORY_A_STEP = 400, 1500, 200
+PRETRAINED_TRUST = 1.5  # tuned
 MOST_RIDGE_INPUTS = 32  # its equations grow with their cube
 MOST_RIDGES = 32  # series times targets; each is a regression of its own in every forecast
 
@@ -30,13 +35,28 @@ PRIOR = Candidate("timer-xl-zero", TimerXLZero(), 0)
 
 
 def candidates(config: Auto, panel: Panel, problem: Problem, hurried: bool) -> list[Candidate]:
-    if config.pretrained:
-        # Chronos-2 is too slow for a large holdout, so the others are blended on one first, and then meet it as one.
-        chronos = Chronos2() if config.pretrained is True else Chronos2(weights=config.pretrained)
-        return [Candidate("chronos-2", chronos, 0), Candidate("our own models", config.replace(pretrained=False), 0)]
     own = _own(panel, problem, hurried)
     known = [candidate.config for candidate in own]
     return own + [Candidate(model.name, model, 0) for model in config.candidates if model not in known]
+
+
+def pretrained_candidates(config: Auto, progress: bool | None) -> list[Candidate]:
+    """Between them they have the odds `PRETRAINED_TRUST` over our own models, which come last."""
+    models = list(dict.fromkeys(_resolved(model, progress) for model in config.from_elsewhere))
+    if not config.cross_learning:
+        models = [model.replace(cross_learning=False, group_by_static=False) for model in models]
+    names = [model.name for model in models]
+    labels = [model.name + f" ({model.weights})" * (names.count(model.name) > 1) for model in models]
+    trust = math.log(PRETRAINED_TRUST / len(models))
+    offered = [Candidate(label, model, trust) for label, model in zip(labels, models, strict=True)]
+    return [*offered, Candidate("our own models", config.own, 0)]
+
+
+def _resolved(model: Pretrained | bool, progress: bool | None) -> FoundationConfig:
+    if not isinstance(model, str):
+        return Chronos2() if isinstance(model, bool) else model
+    family = family_of(find_weights(model, None, download=True, progress=progress))
+    return (family or Chronos2)(weights=model)
 
 
 def resumed_from_version_1() -> list[Candidate]:

@@ -16,13 +16,14 @@ from longcast.data.windows import WindowCutter
 from longcast.disk.arrays import prefixed, under
 from longcast.output.calibration import calibrated
 from longcast.predictors.base import Predictor, StateDict
-from longcast.predictors.protocols import Explainable, before_refit, explained, finetuned, with_cache
+from longcast.predictors.foundation.config import FoundationConfig
+from longcast.predictors.protocols import Explainable, Finetunable, before_refit, explained, finetuned, with_cache
 from longcast.predictors.registry import described, make_predictor, model_config
-from longcast.predictors.zero.config import TimerXLZero
 from longcast.predictors.zero.zeros import resting
-from longcast.selection.aside import step_aside
+from longcast.selection.aside import is_hardy, step_aside
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
+from longcast.selection.correction import Correction
 from longcast.training.settings import Training
 
 Member = Predictor[Any]
@@ -38,17 +39,21 @@ class Ensemble(Predictor[Auto]):
     blend: Blend
     usual: np.ndarray  # [known input] outside events
     factors: np.ndarray | None = None  # [H, N, Q] its own calibration, where it is a member of another ensemble
+    correction: Correction | None = None  # of its pretrained members
 
     def predict(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         forecasts = np.stack([self._of(member, panel, origins, horizon) for member in self.members])
         if self.refit:  # it has no held-out errors of its own, so it takes half of the place of its like
             like = [member.iterative and member.config.name == self.refit.config.name for member in self.members]
             forecasts[like] = (forecasts[like] + self._of(self.refit, panel, origins, horizon)) / 2
+        if self.correction:
+            pretrained = [isinstance(member.config, FoundationConfig) for member in self.members]
+            forecasts[pretrained] += self.correction(panel, origins, horizon)
         step_aside(forecasts, self.members, panel, origins, self.usual)
         blended = self.blend(forecasts[..., : len(self.problem.levels)])
         if self.factors is not None:
             blended = calibrated(torch.from_numpy(blended), self.factors, self.problem.median).numpy()
-        if len(self.members) > 1 and any(isinstance(member.config, TimerXLZero) for member in self.members):
+        if len(self.members) > 1 and any(map(is_hardy, self.members)):
             blended = self._resting(blended, panel, origins)
         if not self.problem.learns_mean:
             return blended
@@ -62,6 +67,8 @@ class Ensemble(Predictor[Auto]):
             "blend": self.blend.parameters.numpy(),
             "usual": self.usual,
             "calibration": self.factors,
+            "correctors": [self._described(part) for part in self._correctors],
+            "correction": self.correction and self.correction.share,
         }
         for index, part in enumerate(self._parts):
             state |= prefixed(f"{index}/", part.state_dict())
@@ -73,12 +80,23 @@ class Ensemble(Predictor[Auto]):
         self.blend = Blend(torch.from_numpy(state["blend"]).view(-1, len(self.members)), self.problem)
         self.usual = state["usual"]
         self.factors = state.get("calibration")
+        if state.get("correction"):
+            seeing, blind = map(self._built, state["correctors"])
+            self.correction = Correction(seeing, blind, state["correction"])
         for index, part in enumerate(self._parts):
             part.load_state_dict(under(f"{index}/", state), device)
 
     @property
     def affordable_windows(self) -> int:
         return min((member.affordable_windows for member in self.members), default=super().affordable_windows)
+
+    @property
+    def joins_series(self) -> bool:
+        return any(member.joins_series for member in self.members)
+
+    @property
+    def finetuning_seconds(self) -> float:
+        return min(member.finetuning_seconds for member in self.members)
 
     @property
     def confidence(self) -> float:
@@ -91,7 +109,10 @@ class Ensemble(Predictor[Auto]):
         return self._mapped(with_cache, self.refit)
 
     def finetuned(self, panel: Panel, training: Training) -> Self:
-        return self._mapped(lambda part: finetuned(part, panel, training), self.refit)
+        """The parts that can learn share the time limit."""
+        learners = sum(isinstance(part, Finetunable) for part in (*self.members, self.refit))
+        share = training.within((training.time_limit or 0) / max(learners, 1))
+        return self._mapped(lambda part: finetuned(part, panel, share), self.refit)
 
     def before_refit(self) -> Self:
         return self._mapped(before_refit, None)
@@ -102,7 +123,11 @@ class Ensemble(Predictor[Auto]):
 
     @property
     def _parts(self) -> list[Member]:
-        return [*self.members, *filter(None, [self.refit])]
+        return [*self.members, *filter(None, [self.refit]), *self._correctors]
+
+    @property
+    def _correctors(self) -> list[Member]:
+        return [self.correction.seeing, self.correction.blind] if self.correction else []
 
     def _of(self, part: Member, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:
         """Its forecast. Where others have a mean and it has none, its median stands in."""

@@ -20,8 +20,9 @@ from longcast.predictors.registry import make_predictor
 from longcast.selection.aside import step_aside, usual_values
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
-from longcast.selection.budget import Budget
-from longcast.selection.candidates import PRIOR, Candidate, candidates, resumed_from_version_1
+from longcast.selection.budget import Budget, forecast_for
+from longcast.selection.candidates import PRIOR, Candidate, candidates, pretrained_candidates, resumed_from_version_1
+from longcast.selection.correction import Correction
 from longcast.selection.ensemble import Ensemble, Member
 from longcast.selection.reasons import reasons
 from longcast.training.checkpoint import begun_in_version_1
@@ -53,29 +54,77 @@ class Search:
     def run(self, config: Auto, training: Training, started: float) -> Chosen:
         """The time limit counts from `started`."""
         budget = Budget(training, started)
-        resumed = not config.pretrained and begun_in_version_1(training.checkpoint)
+        return self._beside_pretrained(config, budget) if config.from_elsewhere else self._among_own(config, budget)
+
+    def _among_own(self, config: Auto, budget: Budget) -> Chosen:
+        resumed = begun_in_version_1(budget.training.checkpoint)
         offered = resumed_from_version_1() if resumed else candidates(config, self.panel, self.problem, budget.hurried)
         members = [self._member(candidate) for candidate in offered]
         windows = min(budget.windows, *(member.affordable_windows for member in members))
         holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
         unseen = 1 - self.train_ends.sum() / self.panel.ends.sum()
-        refits = not (config.pretrained or budget.hurried or resumed) and unseen > WORTH_A_REFIT
+        refits = not (budget.hurried or resumed) and unseen > WORTH_A_REFIT
 
         outcomes, each = [], []
-        for index, candidate in enumerate(offered):
-            own = training
-            if members[index].iterative:
+        for index, (candidate, member) in enumerate(zip(offered, members, strict=True)):
+            own = budget.training
+            if member.iterative:
                 log.info("Trying %s.", candidate.label)
-                own = budget.share(sum(member.iterative for member in members[index:]) + refits)
+                own = budget.share(sum(later.iterative for later in members[index:]) + refits)
                 own = own.replace(steps=candidate.steps) if own.steps is None else own
-            members[index], outcome = self._fitted(members[index], own)
-            outcomes.append(outcome)
-            each.append(self._forecast(members[index], holdout))  # now, so that the next share of time allows for it
-        forecasts, usual = np.stack(each), usual_values(self.panel)
-        step_aside(forecasts, members, self.panel, holdout.origins, usual)
+            outcomes.append(member.fit(self.panel, self.train_ends, own) or Outcome())
+            each.append(self._forecast(member, holdout))  # now, so that the next share of time allows for it
+        kept, chosen = self._blended(config, offered, members, holdout, np.stack(each))
 
-        stay = [offered.index(PRIOR)] if PRIOR in offered else []  # it speaks where the others step aside
-        kept, blend = Blend.pruned(holdout, forecasts, [candidate.trust for candidate in offered], self.problem, stay)
+        # Members come heaviest first, so this is the best of the networks.
+        best = next((index for index in kept if len(outcomes[index].history)), None)
+        outcome, choice = Outcome() if best is None else outcomes[best], chosen.outcome.choice
+        if best is not None and refits:
+            chosen.ensemble.refit = self._refitted(members[best], outcome, budget.share(1))
+            choice += " The best network was then trained again, with the held-out data."
+        # Stopping early and blending are the remedies for the other findings, and both have been applied.
+        findings = [finding for finding in outcome.findings if finding.kind == "divergence"]
+        return chosen._replace(outcome=replace(outcome, findings=findings, choice=choice))
+
+    def _beside_pretrained(self, config: Auto, budget: Budget) -> Chosen:
+        """They are too slow for a large holdout, so our own models are blended on one first, and meet them as one."""
+        training, offered = budget.training, pretrained_candidates(config, budget.training.progress)
+        *pretrained, own = (self._member(candidate) for candidate in offered)
+        for member in pretrained:  # first, so that wrong weights cost no training
+            member.fit(self.panel, self.train_ends, training)
+        series = np.count_nonzero(self.panel.ends)
+        windows = min(max(config.pretrained_budget * series // len(pretrained), 1), own.affordable_windows)
+        holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
+        log.info("Trying the pretrained models on up to %s held-out forecasts each.", f"{len(holdout.actual):,}")
+        holdout, forecasts = forecast_for(budget.left / 2, pretrained, self.panel, holdout)
+
+        context = min(member.problem.lookback for member in pretrained)
+        if correction := Correction.of(self.problem, context, self.panel, self.train_ends, training):
+            correction, added = correction.weighed(self.panel, holdout, forecasts.mean(0))
+            forecasts += added
+
+        inner = self.run(own.config, budget.share(1), time.perf_counter())
+        if training.calibrate:
+            inner.ensemble.factors = calibrate(inner.holdout, inner.forecast, inner.ensemble.confidence)[0]
+        forecasts = np.stack([*forecasts, self._forecast(inner.ensemble, holdout)])
+        kept, chosen = self._blended(config, offered, [*pretrained, inner.ensemble], holdout, forecasts)
+        if correction and correction.share and len(kept) > 1:
+            chosen.ensemble.correction = correction
+        choice = f"{chosen.outcome.choice} Among our own: {inner.outcome.choice}"
+        return chosen._replace(outcome=replace(inner.outcome, choice=choice))
+
+    def _blended(
+        self, config: Auto, offered: list[Candidate], members: list[Member], holdout: Holdout, forecasts: np.ndarray
+    ) -> tuple[list[int], Chosen]:
+        """The places of the members that are kept, heaviest first; and their ensemble."""
+        usual = usual_values(self.panel)
+        step_aside(forecasts, members, self.panel, holdout.origins, usual)
+        stay = [index for index, each in enumerate(offered) if each == PRIOR or isinstance(each.config, Auto)]
+        trust = [candidate.trust for candidate in offered]
+        kept, blend = Blend.pruned(
+            holdout, forecasts, trust, self.problem, stay
+        )  # who stays speaks where none else may
+
         lookback = max(members[index].problem.lookback for index in kept)
         learns_mean = any(members[index].problem.learns_mean for index in kept)
         ensemble = Ensemble(config, self.problem.replace(lookback=lookback, learns_mean=learns_mean))
@@ -83,22 +132,10 @@ class Search:
         ensemble.blend = blend
         ensemble.usual = usual
 
-        # Members come heaviest first, so this is the best of the networks.
-        best = next((index for index in kept if len(outcomes[index].history)), None)
-        outcome = Outcome() if best is None else outcomes[best]
-        if best is not None and refits:
-            ensemble.refit = self._refitted(members[best], outcome, budget.share(1))
-
         blended = blend(forecasts[kept])
         errors = [holdout.absolute_error(forecast) for forecast in (*forecasts, blended)]
-        shares = dict(zip(kept, blend.shares, strict=True))
-        choice = reasons(offered, shares, errors, len(holdout.actual), caught_up=bool(ensemble.refit))
-        inner = [f"Among our own: {outcomes[index].choice}" for index in kept if outcomes[index].choice]
-        # Stopping early and blending are the remedies for the other findings, and both have been applied.
-        findings = [finding for finding in outcome.findings if finding.kind == "divergence"]
-        return Chosen(
-            ensemble, replace(outcome, findings=findings, choice=" ".join([choice, *inner])), holdout, blended
-        )
+        choice = reasons(offered, dict(zip(kept, blend.shares, strict=True)), errors, len(holdout.actual))
+        return kept, Chosen(ensemble, Outcome(choice=choice), holdout, blended)
 
     def _member(self, candidate: Candidate) -> Member:
         member = make_predictor(candidate.config, candidate.config.with_lookback(self.problem))
@@ -108,14 +145,6 @@ class Search:
                 f"series has {self.problem.longest:,}. Add history, or leave it out of candidates=."
             )
         return member
-
-    def _fitted(self, member: Member, training: Training) -> tuple[Member, Outcome]:
-        if not isinstance(member, Ensemble):
-            return member, member.fit(self.panel, self.train_ends, training) or Outcome()
-        inner = self.run(member.config, training, time.perf_counter())
-        if training.calibrate:
-            inner.ensemble.factors = calibrate(inner.holdout, inner.forecast, inner.ensemble.confidence)[0]
-        return inner.ensemble, inner.outcome
 
     def _forecast(self, member: Member, holdout: Holdout) -> np.ndarray:
         forecast = before_refit(member).predict(self.panel, holdout.origins, self.problem.horizon)
