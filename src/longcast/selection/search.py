@@ -92,7 +92,7 @@ class Search:
         *pretrained, own = (self._member(candidate) for candidate in offered)
         for member in pretrained:  # first, so that wrong weights cost no training
             member.fit(self.panel, self.train_ends, training)
-        series = np.count_nonzero(self.panel.ends)
+        series = int(np.count_nonzero(self.panel.ends))
         windows = min(max(config.pretrained_budget * series // len(pretrained), 1), own.affordable_windows)
         holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
         log.info("Trying the pretrained models on up to %s held-out forecasts each.", f"{len(holdout.actual):,}")

@@ -58,12 +58,12 @@ def without_bars() -> Iterator[None]:
     from transformers.utils import logging
 
     were_shown = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     try:
         yield
     finally:
         if were_shown:
-            logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+            logging.enable_progress_bar()
 
 
 def _on_the_hub(name: str, revision: str | None, download: bool, progress: bool | None) -> Weights:
