@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from longcast.data.panel import Origins, Panel
 from longcast.disk.arrays import prefixed, under
@@ -33,6 +34,8 @@ from longcast.training.step import LossStepper
 ADAPTED = (*(f"self_attention.{part}" for part in "qkvo"), "output_patch_embedding.output_layer")
 LEARNING_RATE, SECONDS, LONGEST_CONTEXT = 1e-4, 300.0, 2048
 VALUES_A_BATCH = {"cpu": 2**14, "cuda": 2**18}
+# Of attention. cuDNN's is left out, since it plans anew for every length of history.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Chronos2(FoundationConfig):
@@ -208,7 +211,7 @@ class InBfloat16(nn.Module):
                 layer.bfloat16()
 
     def forward(self, inputs_embeds: Tensor, **others: Any) -> Any:
-        with torch.autocast(inputs_embeds.device.type, torch.bfloat16):
+        with torch.autocast(inputs_embeds.device.type, torch.bfloat16), sdpa_kernel(KERNELS):
             return self.encoder(inputs_embeds=inputs_embeds, **others)
 
 
