@@ -23,6 +23,7 @@ ROUNDS, RATE, MOMENTUM = 40, 0.2, 0.7  # of the descent; tuned, as are the next 
 CAUTION, MOST_EVIDENCE = 0.3, 200
 WIDENING = 0.3  # of an interval, by the members' disagreement
 LEAST_SHARE = 0.04
+JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)  # the nearest levels stand for all
 MOST_VALUES = 2**16  # of the holdout, to learn a dozen numbers from
 
 
@@ -34,6 +35,13 @@ class Blend:
     @classmethod
     def of(cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
         """`trust` is each member's log odds before any evidence. The less there is of that, the more it stands."""
+        judged = np.unique(np.abs(np.subtract.outer(JUDGED, problem.levels)).argmin(1))
+        few = problem.replace(levels=np.take(problem.levels, judged).tolist())
+        learnt = cls._learnt(replace(holdout, levels=few.levels), forecasts[..., judged], trust, few)
+        return cls(learnt.parameters, problem)
+
+    @classmethod
+    def _learnt(cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
         start = torch.zeros(4, len(trust), dtype=torch.float64)
         start[LOGIT] = torch.tensor(trust)
         # Far beyond every forecast, a reading would only add the same to each one's error, and hide their differences.

@@ -15,8 +15,8 @@ from longcast.data.panel import Origins, Panel
 from longcast.data.problem import Problem
 from longcast.output.holdout import Holdout
 from longcast.predictors.base import Predictor
-from longcast.predictors.registry import make_predictor
 from longcast.predictors.zero.config import TimerXLZero
+from longcast.predictors.zero.predictor import ZeroPredictor
 from longcast.training.settings import Training
 
 TRUST, CAUTION = 0.5, 0.3  # the share that is added before any evidence, and how firmly it stands
@@ -33,12 +33,13 @@ class Correction:
     def of(cls, problem: Problem, context: int, panel: Panel, ends: np.ndarray, training: Training) -> Self | None:
         """None if a model that reads `context` steps has missed nothing."""
         whole = TimerXLZero().with_lookback(problem)
-        if not (whole.static or whole.holidays or min(whole.lookback, panel.ends.max()) > context):
+        seeing = ZeroPredictor(TimerXLZero(), whole)
+        seeing.fit(panel, ends, training)
+        if not (seeing.drift.size or whole.holidays or min(whole.lookback, panel.ends.max()) > context):
             return None
-        parts = whole, whole.replace(static=(), holidays={}, lookback=min(whole.lookback, context))
-        seeing, blind = (make_predictor(TimerXLZero(), part) for part in parts)
-        for predictor in (seeing, blind):
-            predictor.fit(panel, ends, training)
+        less = whole.replace(static=(), holidays={}, lookback=min(whole.lookback, context))
+        blind = ZeroPredictor(TimerXLZero(), less)
+        blind.fit(panel, ends, training)
         return cls(seeing, blind)
 
     def __call__(self, panel: Panel, origins: Origins, horizon: int) -> np.ndarray:

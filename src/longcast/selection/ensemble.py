@@ -15,11 +15,11 @@ from longcast.data.panel import Origins, Panel
 from longcast.data.windows import WindowCutter
 from longcast.disk.arrays import prefixed, under
 from longcast.output.calibration import calibrated
+from longcast.output.zeros import resting
 from longcast.predictors.base import Predictor, StateDict
 from longcast.predictors.foundation.config import FoundationConfig
 from longcast.predictors.protocols import Explainable, Finetunable, before_refit, explained, finetuned, with_cache
 from longcast.predictors.registry import described, make_predictor, model_config
-from longcast.predictors.zero.zeros import resting
 from longcast.selection.aside import is_hardy, step_aside
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
