@@ -4,6 +4,8 @@ The model is fitted on the first rows, and the stream then takes the rest. Each 
 at several times, and a copy of the healthy stream takes the rows from there.
 """
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from common import arguments, show
@@ -28,7 +30,7 @@ for model in given.models:
     forecaster = lc.Forecaster(model, horizon=given.horizon, target=SENSORS).fit(pump[: given.start])
     stream, delays = forecaster.stream(pump[: given.start]), []
     edges = np.linspace(given.start, len(pump), given.plantings + 2).astype(int)
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in pairwise(edges):
         stream.update(pump[start:stop])
         rows = pump[stop : stop + WITHIN]
         delays += [(s, f, delay(stream, rows, s, f)) for s in SENSORS for f in FAULTS if len(rows)]

@@ -84,7 +84,7 @@ def test_the_examples_in_the_description_work(times):
             answer = http.request(method, path.format(name="demo"), json=example)
             assert (answer.status_code, answer.json().get("warnings")) == (200, []), answer.text
             tried += 1
-    assert tried == 5
+    assert tried == 6
 
 
 ROW = records(TABLE[50:51])[0]

@@ -59,6 +59,6 @@ def adapted(first: Fitted, current: Fitted, history: History, board: Scoreboard)
         wins=wins,
         next_attempt=scores.rounds + max(held / board.spacing, board.memory / 4),  # until all that judges is new
         adaptations=scores.adaptations + (winner is not current),
-        stretch=scores.stretch if winner is current else [0.0] * len(problem.levels),
+        stretch=scores.stretch if winner is current else [0.0] * len(scores.stretch),
     )
     return winner

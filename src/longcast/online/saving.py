@@ -79,7 +79,9 @@ def load(path: PathLike, device: str) -> Parts:
 
     listed = zip(keys.index, own["tracks"], parts("stream/values", own["tracks"]), arrays["stream/static"], strict=True)
     tracks = {name: Track(first, end, values, static) for name, (first, end, _), values, static in listed}
-    board = Scoreboard(fitted.problem, own["watch"]["threshold"], Scores(**own["scores"]))
+    board = Scoreboard(
+        fitted.problem.replace(levels=fitted.output.watched), own["watch"]["threshold"], Scores(**own["scores"])
+    )
     board.scales = {name: np.array(scale) for name, scale in own["scales"].items()}
     for (name, origin, _), values in zip(own["pending"], parts("stream/pending", own["pending"]), strict=True):
         board.pending[name] = (*board.pending.get(name, ()), Issued(origin, values))

@@ -65,7 +65,7 @@ class Stream:
         silence = int(np.diff(ticks).max(initial=0)) // timeline.grid.stride
         empty = History(fitted.schema, timeline.keys[:0], timeline.like, longest_silence=silence)
         board, sentry = (
-            Scoreboard(problem, watch.threshold),
+            Scoreboard(problem.replace(levels=fitted.output.watched), watch.threshold),
             Sentry(problem.targets, watch.false_alarms, watch.threshold),
         )
         stream = cls(saving.Parts(fitted, fitted, dict(watch), empty, board, sentry))

@@ -24,7 +24,7 @@ MOST_KEPT = 10_000  # surprises
 STEPS_AN_UPDATE, FEWEST_STEPS = 20_000, 2 * SPAN  # that are judged: of all its series, and of each
 LEARNT_UP_TO = 1.25  # times the limit, so that real faults raise it only slowly
 EVENT_STEPS = 12  # an outlier so soon after an upset is of the same event
-FEWEST_REPEATS = 5
+FEWEST_REPEATS, FEWEST_ERRORS = 5, 32  # to call a sensor stuck, and to know its usual error
 SENSOR = np.dtype(  # what is known of one target of one series
     [
         ("judged", "<i8"),  # the tick of its last reading
@@ -103,7 +103,7 @@ class Sentry:
         for name, end in zip(labels, ends.tolist(), strict=True):
             if name not in self.sensors:
                 self.sensors[name] = _new_sensors(history, name, max(end - width, 0))
-        sensors = np.array([self.sensors[name] for name in labels])
+        sensors = np.array([self.sensors[name] for name in labels], SENSOR)
 
         ticks = lasts[:, None] + np.arange(1 - width, 1) * stride
         read = ~np.isnan(history.last_readings(labels, width))
@@ -196,10 +196,11 @@ class Sentry:
     def _follow_error(self, sensors: np.ndarray, error: np.ndarray) -> None:
         """A sensor's first errors are its usual ones, where the first history gave too few."""
         seen = ~np.isnan(error)
-        learning = seen & (sensors["errors"] < MEMORY_STEPS)
+        learning = seen & (sensors["errors"] < FEWEST_ERRORS)
         sensors["errors"] += learning
         sensors["usual"] += np.where(learning, (error - sensors["usual"]) / sensors["errors"].clip(1), 0)
-        sensors["recent"] += np.where(seen, (error - sensors["recent"]) / sensors["errors"].clip(1, MEMORY_STEPS), 0)
+        sensors["recent"] += np.where(seen, (error - sensors["recent"]) / MEMORY_STEPS, 0)
+        np.copyto(sensors["recent"], sensors["usual"], where=learning)
         drifting = is_drifting(sensors["recent"], sensors["usual"], sensors["drifting"], self.threshold)
         sensors["drifting"] = drifting & (sensors["usual"] > 0)
 

@@ -1,66 +1,88 @@
-"""The routes. All forecasting runs on one worker thread, in the order of arrival: torch already uses every core, and
-so no two requests can meet in a stream.
+"""The routes. All parsing and forecasting runs on one worker thread, in the order of arrival: torch already uses every
+core, no two requests can meet in a stream, and the thread that listens stays free to answer `/health`.
 """
 
 import asyncio
-import sqlite3
-import time
 import warnings
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import pandas as pd
 import prometheus_client as prometheus
-from fastapi import Body, FastAPI, Path, Request, Response
+from fastapi import Depends, FastAPI, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from fastapi.responses import PlainTextResponse
 
 import longcast
 from longcast.data.timeline import joined
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.forecaster import Forecaster
 from longcast.model.forecast import Forecast
-from longcast.online.stream import Stream
-from longcast.serve import bodies
-from longcast.serve.journal import Streams
-from longcast.serve.limits import Gatekeeper, Limits, Refused
-from longcast.tables import find_column, records
+from longcast.online.stream import Stream, Watch
+from longcast.serve import answers, bodies
+from longcast.serve.bodies import table
+from longcast.serve.description import describe
+from longcast.serve.journal import DiskError, Streams
+from longcast.serve.limits import TRUSTED, Gatekeeper, Limits, Refused
+from longcast.serve.metrics import StreamMetrics, Timed
+from longcast.tables import find_column
 
 MOST_ROWS, MOST_HORIZONS = 2_000_000, 10  # of an answer
-Name = Annotated[str, Path(max_length=200, examples=["demo"])]
-Answer = dict[str, Any]
+Answer = dict[str, Any]  # a frame in it becomes a list of rows
+Work = Callable[..., Answer]
 
 
 def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: str | None) -> FastAPI:
     roles = forecaster.fitted.schema.layout.roles
-    shown = bodies.examples(forecaster.fitted)
-    worker = ThreadPoolExecutor(1)
+    examples = bodies.examples(forecaster.fitted)
+    worker, scraper = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
     registry = prometheus.CollectorRegistry()
+    registry.register(StreamMetrics(streams, roles.id))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         worker.submit(streams.close).result()
         worker.shutdown()
+        scraper.shutdown()
 
-    app = FastAPI(title="longcast", version=longcast.__version__, lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="longcast", version=longcast.__version__, lifespan=lifespan, openapi_url=None)
     app.add_middleware(Gatekeeper, limits=limits, token=token)
-    app.add_middleware(_Measured, registry=registry)
+    app.add_middleware(Timed, registry=registry)
     app.add_exception_handler(RequestValidationError, _invalid)
-    drifts = prometheus.Gauge("longcast_drift_ratio", "Recent error over usual error.", ["stream"], registry=registry)
+    describe(app, has_token=bool(token))
 
-    def example(kind: type[bodies.Body]) -> Any:
-        return Body(openapi_examples={"this model": {"value": shown[kind]}})
+    def route(method: str, path: str, answer: type[answers.Answer]) -> Callable[[Work], Work]:
+        """Serve a function on the worker. It may take the `name` in the path, and a `body` of the type it declares."""
 
-    async def run(work: Callable[[], Answer]) -> Response:
-        return await asyncio.get_running_loop().run_in_executor(worker, _answer, work)
+        def add(work: Work) -> Work:
+            kind = get_type_hints(work).get("body")
 
-    def table(rows: bodies.Records | None) -> pd.DataFrame | None:
-        return None if rows is None else pd.DataFrame(rows)
+            def called(path_names: dict[str, str], content: bytes) -> Answer:
+                return work(**path_names, **({"body": kind.parse(content)} if kind else {}))
+
+            async def endpoint(request: Request) -> Response:
+                given = called, request.path_params, await request.body()
+                return await asyncio.get_running_loop().run_in_executor(worker, _answer, *given)
+
+            app.add_api_route(
+                path,
+                endpoint,
+                methods=[method],
+                name=work.__name__,
+                description=work.__doc__,
+                tags=["streams" if path.startswith(("/streams", "/losses")) else "forecasts"],
+                response_model=answer,
+                responses={"default": {"model": answers.Problem, "description": "A refusal, which changed nothing."}},
+                dependencies=[Depends(_named)] * ("{name}" in path),
+                openapi_extra=kind and {"requestBody": kind.described(examples[kind])},
+            )
+            return work
+
+        return add
 
     def check_size(rows: bodies.Records | None, stream: Stream | None = None, horizon: int | None = None) -> None:
         names = [find_column(pd.DataFrame(rows[:1]), name) for name in roles.id] if rows else []
@@ -70,148 +92,142 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
             raise Refused(
                 413, f"That makes {series:,} series, and this server takes {limits.max_series:,}. Send fewer."
             )
-        steps = horizon or forecaster.horizon
-        if steps > MOST_HORIZONS * forecaster.horizon or series * steps * len(roles.target) > MOST_ROWS:
+        usual = forecaster.fitted.problem.horizon
+        steps = horizon or usual
+        if steps > MOST_HORIZONS * usual or series * steps * len(roles.target) > MOST_ROWS:
             raise Refused(413, f"horizon may be {MOST_HORIZONS} times the model's, and an answer {MOST_ROWS:,} rows.")
 
     def opened(name: str) -> Stream:
+        if name in streams.set_aside:
+            raise Refused(410, streams.set_aside[name])
         if name not in streams.open:
             raise Refused(404, f"There is no stream {name!r}. Start it with PUT and a history.")
+        if name in streams.losses:
+            warnings.warn(streams.losses[name], LongcastWarning, stacklevel=1)
         return streams.open[name]
 
-    def status(name: str) -> Answer:
-        return {"series": len(opened(name)), "drift": asdict(opened(name).drift)}
+    def status(stream: Stream) -> Answer:
+        return {"series": len(stream), "drift": asdict(stream.drift), "surprise_counts": stream.surprise_counts}
 
-    @app.get("/health")
-    async def health() -> Answer:
-        return {"status": "ok"}
-
-    @app.get("/metrics")
-    async def metrics() -> Response:
-        drifts.clear()
-        for name, stream in list(streams.open.items()):
-            drifts.labels(name).set(stream.drift.ratio)
-        return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
-
-    @app.post("/forecast")
-    async def forecast(body: Annotated[bodies.ForecastBody, example(bodies.ForecastBody)]) -> Response:
+    @route("POST", "/forecast", answers.ForecastAnswer)
+    def forecast(body: bodies.ForecastBody) -> Answer:
         """Forecast from the end of each series in `history`."""
+        check_size(body.history, horizon=body.horizon)
+        return _published(forecaster.predict(table(body.history), table(body.future), horizon=body.horizon))
 
-        def work() -> Answer:
-            check_size(body.history, horizon=body.horizon)
-            result = forecaster.predict(table(body.history), table(body.future), horizon=body.horizon)
-            return _published(result)
-
-        return await run(work)
-
-    @app.post("/explain")
-    async def explain(body: Annotated[bodies.ExplainBody, example(bodies.ExplainBody)]) -> Response:
+    @route("POST", "/explain", answers.ExplainAnswer)
+    def explain(body: bodies.ExplainBody) -> Answer:
         """One table of the explanation of that forecast."""
+        check_size(body.history)
+        return {body.show: getattr(forecaster.explain(table(body.history), table(body.future)), body.show)}
 
-        def work() -> Answer:
-            check_size(body.history)
-            return {body.show: records(getattr(forecaster.explain(table(body.history), table(body.future)), body.show))}
+    @route("GET", "/streams", answers.StreamsAnswer)
+    def list_streams() -> Answer:
+        """The streams that serve, and any stored state that is missing."""
+        return {"streams": sorted(streams.open), "set_aside": streams.set_aside, "losses": streams.losses}
 
-        return await run(work)
+    @route("PUT", "/streams/{name}", answers.Status)
+    def start_stream(name: str, body: bodies.StartBody) -> Answer:
+        """Start a stream from a history. One that serves must be deleted first."""
+        if name in streams.open:
+            raise Refused(409, f"The stream {name!r} exists. Send rows to it, or delete it first.")
+        if len(streams.open) >= limits.max_streams:
+            raise Refused(429, f"This server holds {limits.max_streams:,} streams already. Delete one.")
+        check_size(body.history)
+        watch = Watch(**body.model_dump(exclude={"history"}))
+        streams.put(name, stream := Stream.start(forecaster.fitted, table(body.history), watch))
+        return status(stream)
 
-    @app.put("/streams/{name}")
-    async def start(name: Name, body: Annotated[bodies.StartBody, example(bodies.StartBody)]) -> Response:
-        """Start a stream from a history. One that exists must be deleted first."""
+    @route("POST", "/streams/{name}/rows", answers.UpdateAnswer)
+    def add_rows(name: str, body: bodies.UpdateBody) -> Answer:
+        """Add or correct rows. All are taken, or none."""
+        check_size(body.rows, before := opened(name))
+        streams.update(name, body.rows, confirm=body.confirm, key=body.key)
+        after = streams.open[name]
+        brought = sum(after.surprise_counts.values()) - sum(before.surprise_counts.values())
+        return status(after) | {"surprises": after.surprises.tail(brought) if brought else []}
 
-        def work() -> Answer:
-            if name in streams.open:
-                raise Refused(409, f"The stream {name!r} exists. Send rows to it, or delete it first.")
-            if len(streams.open) >= limits.max_streams:
-                raise Refused(429, f"This server holds {limits.max_streams:,} streams already. Delete one.")
-            check_size(body.history)
-            streams.put(name, forecaster.stream(table(body.history), adapt=body.adapt, threshold=body.threshold))
-            return status(name)
-
-        return await run(work)
-
-    @app.post("/streams/{name}/rows")
-    async def update(name: Name, body: Annotated[bodies.UpdateBody, example(bodies.UpdateBody)]) -> Response:
-        """Add or correct rows. Sending them twice does no harm."""
-
-        def work() -> Answer:
-            check_size(body.rows, opened(name))
-            streams.update(name, body.rows)
-            return status(name)
-
-        return await run(work)
-
-    @app.post("/streams/{name}/forecast")
-    async def stream_forecast(
-        name: Name, body: Annotated[bodies.StreamForecastBody | None, example(bodies.StreamForecastBody)] = None
-    ) -> Response:
+    @route("POST", "/streams/{name}/forecast", answers.ForecastAnswer)
+    def forecast_stream(name: str, body: bodies.StreamForecastBody) -> Answer:
         """Forecast from the rows so far."""
+        check_size(None, stream := opened(name), body.horizon)
+        return _published(stream.predict(table(body.future), horizon=body.horizon, series=body.series))
 
-        def work() -> Answer:
-            asked = body or bodies.StreamForecastBody()
-            check_size(None, opened(name), asked.horizon)
-            result = opened(name).predict(table(asked.future), horizon=asked.horizon, series=asked.series)
-            return _published(result)
+    @route("GET", "/streams/{name}", answers.Status)
+    def describe_stream(name: str) -> Answer:
+        """How many series it holds, whether it drifts, and how many surprises it has had."""
+        return status(opened(name))
 
-        return await run(work)
+    @route("GET", "/streams/{name}/surprises", answers.SurprisesAnswer)
+    def list_surprises(name: str) -> Answer:
+        """The readings far outside their forecast, the lasting shifts and the stuck sensors, oldest first."""
+        return {"surprises": opened(name).surprises}
 
-    @app.get("/streams/{name}")
-    async def describe(name: Name) -> Response:
-        """How many series it holds, and whether it drifts."""
-        return await run(lambda: status(name))
+    @route("GET", "/streams/{name}/drift", answers.DriftAnswer)
+    def drift_by_series(name: str) -> Answer:
+        """The drift of each series and target."""
+        return {"drift": opened(name).drift_by_series}
 
-    @app.delete("/streams/{name}")
-    async def delete(name: Name) -> Response:
-        def work() -> Answer:
+    @route("POST", "/streams/{name}/drop", answers.Status)
+    def drop_series(name: str, body: bodies.DropBody) -> Answer:
+        """Forget some series. Rows that are sent for them later begin them afresh."""
+        streams.save(name, stream := opened(name).copy().drop(body.series))
+        return status(stream)
+
+    @route("DELETE", "/streams/{name}", answers.Answer)
+    def delete_stream(name: str) -> Answer:
+        """Forget the whole stream."""
+        if name not in streams.set_aside:
             opened(name)
-            streams.delete(name)
-            return {}
+        streams.delete(name)
+        return {}
 
-        return await run(work)
+    @route("DELETE", "/losses", answers.Answer)
+    def clear_losses() -> Answer:
+        """Stop reporting the rows that were lost, once you have sent them again or given them up."""
+        streams.clear_losses()
+        return {}
+
+    @app.get("/health", tags=["monitoring"], response_model_exclude_defaults=True)
+    async def health(request: Request) -> answers.Health:
+        """It needs no token, and does not wait for other requests."""
+        damaged = streams.damaged
+        return answers.Health(status="degraded" if damaged else "ok", damaged=damaged * request.scope[TRUSTED])
+
+    @app.get("/metrics", tags=["monitoring"], response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        text = await asyncio.get_running_loop().run_in_executor(scraper, prometheus.generate_latest, registry)
+        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
     return app
 
 
+async def _named(name: Annotated[str, Path(max_length=200, openapi_examples={"demo": {"value": "demo"}})]) -> None:
+    """Declares the name in a path, so that it is checked and described."""
+
+
 def _published(result: Forecast) -> Answer:
-    left_out = {} if result.is_whole else {"left_out": records(result.left_out)}
-    return {"forecast": records(result.to_pandas()), **left_out}
+    return {"forecast": result.to_pandas(), **({} if result.is_whole else {"left_out": result.left_out})}
 
 
-def _answer(work: Callable[[], Answer]) -> Response:
+def _answer(work: Work, *given: object) -> Response:
     with warnings.catch_warnings(record=True, action="always", category=LongcastWarning) as caught:
         try:
-            answer = work()
+            answer = work(*given)
         except Refused as refusal:
             return refusal.response()
-        except (LongcastError, sqlite3.Error) as error:
-            if isinstance(error, sqlite3.Error) or isinstance(error.__cause__, OSError):
-                return Refused(
-                    507, "The state folder cannot be written. Free some space, and send this again."
-                ).response()
-            return Refused(422, str(error)).response()
-    return JSONResponse(answer | {"warnings": [str(w.message) for w in caught if w.category is LongcastWarning]})
+        except LongcastError as error:
+            of_disk = isinstance(error, DiskError) or isinstance(error.__cause__, OSError)
+            return Refused(507 if of_disk else 422, str(error)).response()
+    try:
+        return answers.response(
+            answer | {"warnings": [str(w.message) for w in caught if w.category is LongcastWarning]}
+        )
+    except OSError as error:
+        return Refused(507, f"So large an answer waits on the disk: {error.strerror}. Ask for less.").response()
 
 
 async def _invalid(request: Request, error: Exception) -> Response:
-    """One sentence, as for every other mistake. FastAPI's own answer would repeat the whole body."""
     assert isinstance(error, RequestValidationError)
-    first = error.errors()[0]
-    return Refused(422, f"{'.'.join(map(str, first['loc'][:4]))}: {first['msg']}").response()
-
-
-class _Measured:
-    def __init__(self, app: ASGIApp, registry: prometheus.CollectorRegistry) -> None:
-        self.app = app
-        self.seconds = prometheus.Histogram(
-            "longcast_request_seconds", "The time to answer, with the wait.", ["route", "status"], registry=registry
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.perf_counter()
-
-        async def measured(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                route = getattr(scope.get("route"), "path", "none")
-                self.seconds.labels(route, message["status"]).observe(time.perf_counter() - started)
-            await send(message)
-
-        await self.app(scope, receive, measured)
+    return bodies.refusal(error.errors()[0]).response()

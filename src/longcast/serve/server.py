@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 from pathlib import Path
 
 import uvicorn
@@ -14,6 +15,9 @@ from longcast.serve.limits import Limits, is_loopback
 
 log = logging.getLogger("longcast")
 SHORTEST_TOKEN = 16
+TURN_SECONDS = (
+    0.0005  # the listener waits a turn of the worker's after each read, and Python's own are ten times longer
+)
 
 
 def serve(
@@ -33,11 +37,15 @@ def serve(
         )
     checked, forecaster = Limits(**limits), load(model, device=device)
     logging.getLogger("longcast").addFilter(lambda record: record.levelno > logging.INFO or record.funcName == "serve")
-    app = make_app(forecaster, Journal(Path(state).expanduser(), device) if state else Streams(), checked, token)
+    streams = Journal(Path(state).expanduser(), device) if state else Streams()
+    app = make_app(forecaster, streams, checked, token)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise LongcastError(f"Cannot listen on {host}:{port}: {error}. Choose another --port or --host.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
-    log.info("Serving %s on http://%s:%d, which describes itself at /docs.", model, host, listener.getsockname()[1])
+    held = f" Streams found in {state}: {len(streams.open):,}." if state else ""
+    address = f"http://{host}:{listener.getsockname()[1]}"
+    log.info("Serving %s on %s, which describes itself at /docs.%s", model, address, held)
+    sys.setswitchinterval(TURN_SECONDS)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
