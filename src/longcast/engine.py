@@ -4,20 +4,23 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from longcast.data.closures import closed_times
 from longcast.data.config import ModelConfig
 from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
-from longcast.evaluation.folds import Extent, Plan
+from longcast.evaluation.folds import Cutoffs, Extent
 from longcast.explain.explanation import Explanation
-from longcast.ingest.future import Need, Outlook, outlook_of, read_future
-from longcast.ingest.left_out import NO_VALUES, TOO_SHORT, besides, listed, together, without_history
+from longcast.ingest.as_of import longest_delay, stated_tick
+from longcast.ingest.future import Need, Outlook, check_all_issued, check_issued, outlook_of
+from longcast.ingest.left_out import NO_VALUES, NO_WINDOW, besides, listed, together, without_history
+from longcast.ingest.periods import most_steps, steps_in
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
+from longcast.ingest.supply import source_with
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
 from longcast.model.forecast import Forecast, Result, shown_history
@@ -28,82 +31,104 @@ from longcast.model.suspects import warn_of_suspects
 from longcast.tables import Table
 
 
-class Ahead(NamedTuple):
-    """Says that a forecast with this future table will follow the fit."""
-
-    future: Table | None
-
-
 class Engine:
-    """Fits, predicts and backtests on one table, in this process."""
+    """Fits, predicts and backtests on one table and its future table, in this process."""
 
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self.table, self.layout = table, layout
+    def __init__(self, table: Table, layout: Layout, future: Table | None = None) -> None:
+        self.table, self.layout, self.future = table, layout, future
 
     @cached_property
     def source(self) -> Source:
-        return Source(self.table, self.layout)
+        return source_with(self.table, self.future, self.layout)
 
     @cached_property
     def extent(self) -> Extent:
         return Extent(self.source.rows.timeline, *self.source.extent())
 
     @property
-    def empty(self) -> np.ndarray:
-        """`[target, series]`: which have no values."""
-        return self.source.spans[1] == 0
+    def to_last_row(self) -> bool:
+        """Whether all rows are history, since the future table has the known inputs ahead."""
+        future = self.source.future
+        return future is not None and (not future.issued or all(map(future.has, future.layout.roles.known)))
 
     def fit(
-        self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, ahead: Ahead | None = None
+        self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, *, to_predict: bool = False
     ) -> Fitted:
-        """On each series' first `stops` steps. What is `ahead` is checked before any time is spent on training."""
+        """On each series' first `stops` steps. `to_predict` checks what that needs before any time is spent."""
 
         def check(schema: Schema) -> None:
-            if ahead:
-                self.outlook(schema, read_future(schema, ahead.future), Need(request.horizon))
+            if to_predict:
+                self.outlook(schema, request.need(self.source.rows.timeline.grid))
 
         return fit_model(self.source, model, request, stops, check)
 
-    def outlook(self, schema: Schema, future: Source | None, need: Need) -> Outlook:
-        outlook = outlook_of(schema, self.source, future, need, to_last_row=future is not None)
-        return outlook.checked(schema, has_future=future is not None)
+    def outlook(self, schema: Schema, need: Need) -> Outlook:
+        outlook = outlook_of(schema, self.source, need, to_last_row=self.to_last_row)
+        return outlook.checked(schema, has_future=self.future is not None)
 
-    def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
-        ahead = read_future(fitted.schema, future)
-        old = self.from_history(fitted, ahead, horizon)
-        new = None if old.is_whole else from_likes(fitted, old.panel, ahead or self.source, horizon)
-        if new is None:
+    def predict(self, fitted: Fitted, need: Need) -> Forecast:
+        old, future = self.from_history(fitted, need), self.source.future
+        if old.is_whole or not len(old.values) or (future and (future.issued or not future.names_series)):
             return old
-        whole = gathered([lightened(old, shown_history(horizon)), new])
+        steps = need.horizon if isinstance(need.horizon, int) else old.values.shape[1] - need.gap
+        if (new := from_likes(fitted, old.panel, future or self.source, steps)) is None:
+            return old
+        whole = gathered([lightened(old, shown_history(steps)), new])
         left_out = besides(old.left_out, new.panel.timeline)
         return replace(whole, omitted=left_out, reporter=lambda _, path: old.report(path))
 
-    def from_history(self, fitted: Fitted, future: Source | None, horizon: int) -> Forecast:
-        """The forecast of the series that have values. The others are left out."""
-        forecast = fitted.predict(self.outlook(fitted.schema, future, fitted.need(horizon)))
-        warn_of_suspects(fitted, forecast.panel)
-        return self._delivered(fitted, replace(forecast, omitted=without_history(forecast.panel.timeline, future)))
+    def from_history(self, fitted: Fitted, need: Need) -> Forecast:
+        """The forecast of the series that have recent values. The others are left out."""
+        outlook = self.outlook(fitted.schema, need)
+        forecast, panel = fitted.predict(outlook), outlook.panel
+        warn_of_suspects(fitted, panel)
+        empty = self.source.spans[1] == 0
+        if stated_tick(need.as_of, panel.timeline) is not None:
+            empty = panel.moments(panel.ends)[0].T == 0
+        return self._delivered(
+            fitted, forecast, empty, outlook.left_out, without_history(panel.timeline, self.source.future)
+        )
 
-    def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:
-        """Forecast and score the windows `backs`, which count back from each series' last."""
-        panel = fitted.schema.panel(self.source, np.zeros_like(self.extent.ends), self.extent.ends)
+    def backtest(self, fitted: Fitted, cutoffs: Cutoffs) -> Backtest:
+        """Forecast from all these cutoffs in one batch, and score the forecasts."""
+        plan, timeline, future = cutoffs.plan, self.extent.timeline, self.source.future
+        check_issued(fitted.schema.layout, has_future=future is not None)
+        extent = self.extent.until(cutoffs.until)
+        steps, delay = (
+            plan.gap + most_steps(plan.horizon, timeline.grid),
+            longest_delay(timeline.grid, fitted.problem.horizon),
+        )
+        origins, cutoff = cutoffs.origins(extent, delay)
+        ends = extent.ends.copy()
+        np.maximum.at(ends, origins.series, origins.step + 1)  # a series may be late at the last cutoffs
+        panel = fitted.schema.panel(self.source, np.zeros_like(ends), ends, fitted.predictor.steps_ahead(steps))
         fitted.schema.warn_of_unseen(panel)
-        backtest = Backtest.of(fitted, panel, self.extent.origins(plan, backs), plan.horizon)
-        closed = closed_times(panel, backtest.origins, plan.horizon)
-        backtest.hide(closed[..., None] & np.isnan(backtest.truth.actual))
-        short = listed(panel.timeline, backtest.targets, ~self.empty & (self.extent.counts(plan) == 0), TOO_SHORT)
-        return self._delivered(fitted, replace(backtest, omitted=short))
+        if not fitted.schema.layout.roles.weight:  # under which a long silence may be a stock-out
+            running = panel.silence(origins) <= delay
+            origins, cutoff = origins.take(running), cutoff[running]
+        if future and cutoffs.backs is None:
+            future.made_at(panel, origins, cutoffs.times[cutoff])
+        first = timeline.ticks(origins.series, origins.step + plan.gap + 1)
+        beyond = np.arange(steps) >= plan.gap + steps_in(plan.horizon, timeline.grid, first)[:, None]
+        check_all_issued(panel, origins, ~beyond & (np.arange(steps) >= plan.gap))
+
+        backtest = Backtest.of(fitted, panel, origins, steps, plan.delay)
+        closed = closed_times(panel, origins, steps)
+        backtest.hide(beyond[..., None] | (closed[..., None] & np.isnan(backtest.truth.actual)))
+        unused = np.bincount(origins.series, minlength=len(ends)) == 0
+        unscored = listed(timeline, backtest.targets, np.tile(unused, (len(backtest.targets), 1)), NO_WINDOW)
+        return self._delivered(fitted, backtest, self.source.spans[1] == 0, unscored)
 
     def report(self, fitted: Fitted, result: Forecast, path: PathLike) -> None:
         Explanation(fitted, self.source, result).report(path)
 
-    def _delivered(self, fitted: Fitted, result: Result) -> Result:
-        """Without the targets that have no values, and able to report."""
-        if self.empty.any():
-            result.hide(self.empty.T[result.origins.series, None])
-            empty = listed(result.panel.timeline, result.targets, self.empty, NO_VALUES)
-            result = replace(result, omitted=together([empty, result.left_out]))
-        return replace(result, reporter=partial(self.report, fitted))
+    def _delivered(self, fitted: Fitted, result: Result, empty: np.ndarray, *left_out: pd.DataFrame | None) -> Result:
+        """Without the `[target, series]` that are `empty` of values, and able to report."""
+        if empty.any():
+            result.hide(empty.T[result.origins.series, None])
+            left_out = listed(result.panel.timeline, result.targets, empty, NO_VALUES), *left_out
+        omitted = together(left_out) if any(part is not None for part in left_out) else None
+        return replace(result, omitted=omitted, reporter=partial(self.report, fitted))
 
 
-ENGINE: ContextVar[Callable[[Table, Layout], Engine]] = ContextVar("engine", default=Engine)
+ENGINE: ContextVar[Callable[[Table, Layout, Table | None], Engine]] = ContextVar("engine", default=Engine)

@@ -1,8 +1,10 @@
 """The front door."""
 
+import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,19 +14,22 @@ import pandas as pd
 from longcast.data.config import ModelConfig
 from longcast.data.problem import Centre
 from longcast.disk.files import PathLike
-from longcast.engine import ENGINE, Ahead, Engine
+from longcast.engine import ENGINE, Engine
 from longcast.errors import Finding, LongcastError, LongcastWarning, needing
 from longcast.evaluation.backtest import Backtest
-from longcast.evaluation.folds import Plan, folds
+from longcast.evaluation.calendar import Calendar
+from longcast.evaluation.folds import Cutoffs, Extent, Plan, folds, reads_past
 from longcast.explain.explanation import Explanation
 from longcast.export.graph import onnx_inputs
 from longcast.ingest.aggregate import Aggregate
-from longcast.ingest.future import Need, outlook_of, read_future
-from longcast.ingest.left_out import announce
+from longcast.ingest.as_of import AUTO, OWN
+from longcast.ingest.future import Need, check_issued, outlook_of
+from longcast.ingest.left_out import announce, in_both
 from longcast.ingest.roles import Roles
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.ingest.split import Validation
+from longcast.ingest.supply import source_with
 from longcast.model import finetuning, storage
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, Result
@@ -40,7 +45,9 @@ from longcast.tuning.limits import Limits
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+log = logging.getLogger("longcast")
 Columns = str | Sequence[str] | None
+Time = str | int | date | np.datetime64
 
 
 class Forecaster:
@@ -48,7 +55,11 @@ class Forecaster:
 
     Args:
         model: a name such as "timer-xl", or a config such as `TimerXL(width=128)`.
-        horizon: how many steps to forecast.
+        horizon: how many steps to forecast; or a period such as "1D", which may hold 23 or 25 hours.
+        gap: the steps between the cutoff and the first step that is wanted.
+        as_of: the cutoff. "auto" is the date on which most series end, "own" is each series' own end, and with a time
+            nothing later is read.
+        issued: the column of `future` that says when each of its rows became known.
         time, target: the columns of time and of what to forecast; may be left out where only one fits.
         id: the columns that tell series apart in a long table. Ids are not inputs unless also `static`.
         known, observed, static: inputs that are known in advance, only once they have happened, or fixed for a series.
@@ -74,7 +85,10 @@ class Forecaster:
         self,
         model: str | ModelConfig | dict[str, Any] = "auto",
         *,
-        horizon: int,
+        horizon: int | str,
+        gap: int = 0,
+        as_of: Time = "auto",
+        issued: str | None = None,
         time: str | None = None,
         target: Columns = None,
         id: Columns = None,
@@ -104,8 +118,10 @@ class Forecaster:
         reading = Reading(timezone=timezone, dayfirst=dayfirst, decimal=decimal, missing=missing)
         self._model = model_config(model)
         self._request = Request(
-            layout=Layout(roles=roles, reading=reading, freq=freq, aggregate=aggregate, country=country),
+            layout=Layout(roles=roles, reading=reading, freq=freq, aggregate=aggregate, country=country, issued=issued),
             horizon=horizon,
+            gap=gap,
+            as_of=as_of,
             quantiles=quantiles,
             lookback=lookback,
             season=season,
@@ -119,69 +135,91 @@ class Forecaster:
         self._stated = self._model, self._request
         self._result: Fitted | None = None
 
-    def fit(self, table: Table) -> Self:
-        """Learn from the table, afresh. The end of each series is held out for validation."""
-        self._fit(ENGINE.get()(table, self._request.layout))
+    def fit(self, table: Table, future: Table | None = None) -> Self:
+        """Learn from the table, afresh. The end of each series is held out for validation.
+
+        `future` supplies the known inputs that the table lacks. With `issued` it holds every issue, past ones too.
+        """
+        self._fit(ENGINE.get()(table, self._request.layout, future))
         return self
 
     def forecast(self, table: Table, future: Table | None = None) -> Forecast:
         """`fit` and then `predict`, with what `predict` needs checked before any time is spent on training."""
-        self._fit(engine := ENGINE.get()(table, self._request.layout), Ahead(future))
-        return _announced(engine.predict(self.fitted, future, self.horizon))
+        self._fit(engine := ENGINE.get()(table, self._request.layout, future), to_predict=True)
+        return _announced(engine.predict(self.fitted, self.fitted.need()))
 
-    def predict(self, table: Table, future: Table | None = None, *, horizon: int | None = None) -> Forecast:
-        """Forecast from the end of each series in `table`, whether or not training saw it.
+    def predict(
+        self, table: Table, future: Table | None = None, *, horizon: int | str | None = None, as_of: Time | None = None
+    ) -> Forecast:
+        """Forecast each series in `table` from the cutoff that `as_of` sets, whether or not training saw it.
 
-        With `future`, which holds the known inputs, the origin is each series' last row. Without it, the origin is
-        the last row that has a target, and the rows after that supply the known inputs.
+        With `future`, which holds the known inputs, a series ends with its last row. Without it, it ends with the last
+        row that has a target, and the rows after that supply the known inputs.
         """
-        engine = ENGINE.get()(table, self.fitted.schema.layout)
-        return _announced(engine.predict(self.fitted, future, self._plan(horizon).horizon))
+        need = self._need(horizon, as_of)
+        return _announced(ENGINE.get()(table, self.fitted.schema.layout, future).predict(self.fitted, need))
 
-    def future(self, table: Table, *, horizon: int | None = None) -> pd.DataFrame:
+    def future(self, table: Table, *, horizon: int | str | None = None, as_of: Time | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
-        schema, need = self.fitted.schema, Need(self._plan(horizon).horizon)
-        times_only = Schema(layout=schema.layout, known=(), observed=(), static=(), cycles=())
-        panel, wanted, *_ = outlook_of(times_only, Source(table, schema.layout), None, need, to_last_row=True)
+        layout, need = self.fitted.schema.layout, self._need(horizon, as_of)._replace(history=1)
+        times_only = Schema(layout=layout, known=(), observed=(), static=(), cycles=())
+        panel, wanted, *_ = outlook_of(times_only, Source(table, layout), need, to_last_row=True)
         series, lead = np.nonzero(wanted)
         frame = panel.timeline.frame(series, panel.ends[series] + lead)
-        return frame.assign(**dict.fromkeys(schema.layout.roles.known, np.nan))
+        if layout.issued:
+            frame[layout.issued] = panel.timeline.times(series, panel.ends[series] - 1)
+        return frame.assign(**dict.fromkeys(layout.roles.known, np.nan))
 
     def backtest(
         self,
         table: Table,
-        windows: int = 10,
+        windows: int | None = None,
         *,
-        stride: int | None = None,
-        horizon: int | None = None,
-        refit: bool = False,
+        future: Table | None = None,
+        start: Time | None = None,
+        cutoffs: Sequence[Time] | pd.Index | None = None,
+        stride: int | str | None = None,
+        horizon: int | str | None = None,
+        delay: int = 0,
+        refit: bool | int | str = False,
         in_sample: bool = False,
     ) -> Backtest:
-        """Forecast the last `windows` horizons of each series, `stride` steps apart, and score them.
+        """Forecast from cutoffs in the past, each time as `predict` would have then, and score the forecasts.
 
-        One model makes all the forecasts. It is this one, unless this one has trained on the steps to be scored or is
-        not fitted: then it is a copy fitted on the data before the first cutoff. `in_sample=True` uses this one anyway,
-        and `refit=True` fits a copy afresh at every cutoff.
+        No fit, search or calibration sees anything after a cutoff, in any series. So this forecaster makes the
+        forecasts only if it has read nothing after the first cutoff; otherwise a copy is fitted on the data up to it.
+
+        Args:
+            windows: how many cutoffs. By default 10 or as many as fit; with `start`, all up to the table's end.
+            future: a table of known inputs. With `issued`, each forecast reads the issue that it would have had.
+            start: the first cutoff. Without it, the last window ends with the table.
+            cutoffs: every cutoff, in place of `windows`, `start` and `stride`.
+            stride: the steps between cutoffs, or a period such as "1D", which keeps the local clock.
+            delay: the steps by which the targets arrive late. The inputs are still read up to the cutoff.
+            refit: fit a copy afresh at every cutoff (True), every so many windows, or in each period such as "MS".
+            in_sample: use this fitted forecaster, whatever it has read.
         """
-        plan = self._plan(horizon, windows=windows, stride=stride, refit=refit, in_sample=in_sample)
-        engine = ENGINE.get()(table, self._result.schema.layout if self._result else self._request.layout)
-        request = self._request.replace(training=self._request.training.replace(checkpoint=None))
+        schedule = {"windows": windows, "start": start, "cutoffs": cutoffs, "stride": stride, "delay": delay}
+        plan = self._plan(horizon, refit=refit, in_sample=in_sample, **schedule)
+        engine = ENGINE.get()(table, self._result.schema.layout if self._result else self._request.layout, future)
+        extent, dates = (calendar := Calendar(engine.extent, plan)).extent, calendar.cutoffs()
         result: Backtest | None = None
-        for fitted, backs in folds(engine.extent, plan, self._result, partial(engine.fit, self._model, request)):
-            fold = engine.backtest(fitted, plan, backs)  # merged at once, since each holds a whole panel and a model
-            result = fold.merged([result]) if result else fold
+        for fitted, part in folds(extent, dates, self._result, self._fitting_before(engine, extent, dates)):
+            fold = engine.backtest(fitted, part)  # merged at once, since each holds a whole panel and a model
+            result = replace(fold.merged([result]), omitted=in_both(fold.left_out, result.left_out)) if result else fold
         assert result, "there is always a fold"
         return _announced(replace(result, refitted=fitted is not self._result))
 
-    def explain(self, table: Table, future: Table | None = None) -> Explanation:
+    def explain(self, table: Table, future: Table | None = None, *, as_of: Time | None = None) -> Explanation:
         """Explain the forecast that `predict` makes from the same tables."""
-        engine = Engine(table, self.fitted.schema.layout)
-        forecast = engine.from_history(self.fitted, read_future(self.fitted.schema, future), self.horizon)
+        engine = Engine(table, self.fitted.schema.layout, future)
+        forecast = engine.from_history(self.fitted, self._need(None, as_of))
         return Explanation(self.fitted, engine.source, _announced(forecast))
 
     def tune(
         self,
         table: Table,
+        future: Table | None = None,
         *,
         trials: int = 30,
         time_limit: float | None = None,
@@ -189,7 +227,7 @@ class Forecaster:
         study: PathLike | None = None,
         out: PathLike | None = None,
     ) -> Self:
-        """Limits for better settings than the defaults by rolling validation, and fit with the best.
+        """Search for better settings than the defaults by rolling validation, and fit with the best.
 
         Settings that were stated stay as they are. The search ends after `trials`, or in time to finish within
         `time_limit` seconds. `study` is a file to resume it from, and `out` a TOML file for `--config`.
@@ -198,7 +236,7 @@ class Forecaster:
         with needing("tune", "Tuning"):
             from longcast.tuning.tune import tuned
 
-        engine = Engine(table, self._request.layout)
+        engine = Engine(table, self._request.layout, future)
         self._result, self._trials = tuned(engine, *self._stated, limits)
         self._model, self._request = self._result.model, self._result.request
         return self
@@ -209,17 +247,24 @@ class Forecaster:
         The stream reports drift when its recent error passes `threshold` times its usual one. With `adapt`, it also
         adjusts its intervals, and on drift fine-tunes its own copy of the model.
         """
+        if self._request.layout.issued or self._request.as_of not in (AUTO, OWN):
+            setting = "issued" if self._request.layout.issued else "a time as as_of"
+            raise LongcastError(f"A stream cannot use a model that was fitted with {setting}. Call predict instead.")
         return Stream.start(self.fitted, history, Watch(adapt=adapt, threshold=threshold))
 
-    def finetune(self, table: Table, *, steps: int = finetuning.STEPS, validation: Validation = None) -> Self:
+    def finetune(
+        self, table: Table, future: Table | None = None, *, steps: int = finetuning.STEPS, validation: Validation = None
+    ) -> Self:
         """Briefly train the last layers on this table. The new weights are kept only if they win on its end."""
         asked = Training(steps=steps, validation=validation)  # which checks them
-        source = Source(table, self.fitted.schema.layout)
+        check_issued(self._request.layout, has_future=future is not None)
+        source = source_with(table, future, self.fitted.schema.layout)
         self._result = finetuning.finetune_model(self.fitted, source, steps, asked.validation)
         return self
 
     def export(self, path: PathLike) -> None:
         """Write the network as an ONNX file, with scaling, calibration and the order of the quantiles inside."""
+        self._check_exportable()
         with needing("onnx", "Exporting"):
             from longcast.export.onnx_file import export
 
@@ -227,9 +272,16 @@ class Forecaster:
 
     def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
         """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
-        fitted, schema = self.fitted, self.fitted.schema
-        engine = Engine(table, schema.layout)
-        return onnx_inputs(fitted, engine.outlook(schema, read_future(schema, future), fitted.need(self.horizon)))
+        self._check_exportable()
+        fitted = self.fitted
+        outlook = Engine(table, fitted.schema.layout, future).outlook(fitted.schema, fitted.need())
+        if (late := outlook.panel.silence(outlook.origins)).any():
+            name = outlook.panel.timeline.name(outlook.origins.series[late.argmax()])
+            raise LongcastError(
+                f"An exported file cannot bridge a late series, and {name} "
+                f"lacks its last {late.max():,} readings. Leave it out, fit with as_of='own', or call predict."
+            )
+        return onnx_inputs(fitted, outlook)
 
     def plot_training(self, path: PathLike | None = None) -> "Figure":
         """Draw the training and validation losses by step, and save to `path`."""
@@ -245,7 +297,9 @@ class Forecaster:
 
     @property
     def horizon(self) -> int:
-        return self._request.horizon
+        """The steps that a forecast gives. For a period such as "1D" it is the most, which the fit finds out."""
+        horizon = self._request.horizon
+        return horizon if isinstance(horizon, int) else self.fitted.problem.horizon - self.fitted.problem.gap
 
     @property
     def lookback(self) -> int:
@@ -285,7 +339,8 @@ class Forecaster:
         return self._trials
 
     def __repr__(self) -> str:
-        return f"Forecaster({self.config!r}, horizon={self.horizon}, {'fitted' if self._result else 'not fitted'})"
+        state = "fitted" if self._result else "not fitted"
+        return f"Forecaster({self.config!r}, horizon={self._request.horizon!r}, {state})"
 
     @property
     def fitted(self) -> Fitted:
@@ -294,11 +349,35 @@ class Forecaster:
             raise LongcastError("This forecaster is not fitted. Call fit(table) first.")
         return self._result
 
-    def _plan(self, horizon: int | None, **others: Any) -> Plan:
-        return Plan(horizon=self.horizon if horizon is None else horizon, **others)
+    def _plan(self, horizon: int | str | None, as_of: Time | None = None, **others: Any) -> Plan:
+        """Which checks the settings of one call."""
+        request = self._request
+        horizon, as_of = request.horizon if horizon is None else horizon, request.as_of if as_of is None else as_of
+        return Plan(horizon=horizon, gap=request.gap, as_of=as_of, **others)
 
-    def _fit(self, engine: Engine, ahead: Ahead | None = None) -> None:
-        self._result = engine.fit(self._model, self._request, ahead=ahead)
+    def _need(self, horizon: int | str | None, as_of: Time | None) -> Need:
+        plan = self._plan(horizon, as_of)
+        return self.fitted.need(plan.horizon, plan.as_of)
+
+    def _fitting_before(self, engine: Engine, extent: Extent, cutoffs: Cutoffs) -> Callable[[np.ndarray], Fitted]:
+        """How a backtest fits its copies. Settings that `tune` found with later data are searched for again."""
+        model, request = self._model, self._request
+        if request.tuned and not cutoffs.plan.in_sample and reads_past(request.tuned.until, extent, cutoffs):
+            log.info("Tuning again, on the data before the first cutoff.")
+            with needing("tune", "A backtest of a tuned model"):
+                from longcast.tuning.tune import tuned_again
+            model, request = tuned_again(engine, cutoffs.last_read(extent), request)
+        return partial(engine.fit, model, request.replace(training=request.training.replace(checkpoint=None)))
+
+    def _check_exportable(self) -> None:
+        if self._request.gap or isinstance(self._request.horizon, str):
+            raise LongcastError(
+                "An exported file forecasts a fixed number of steps from the cutoff, so it takes neither a gap nor a "
+                f"period. Fit with gap=0 and horizon={self.fitted.problem.horizon}, and keep the steps that you want."
+            )
+
+    def _fit(self, engine: Engine, *, to_predict: bool = False) -> None:
+        self._result = engine.fit(self._model, self._request, to_predict=to_predict)
         for finding in self.findings:
             warnings.warn(finding.message, LongcastWarning, stacklevel=3)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import longcast as lc
-from longcast.cli.options import OF_MODELS, PARTS, Flags, models, take, with_flags
+from longcast.cli.options import OF_MODELS, PARTS, BareRefit, Flags, models, take, with_flags
 from longcast.disk.files import check_writable
 from longcast.errors import LongcastError, needing, suggestion
 
@@ -24,7 +24,8 @@ log = logging.getLogger("longcast")
 TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.")]
 ModelPath = Annotated[Path, typer.Argument(help="A model that fit saved.")]
 DESTINATIONS = ("out", "plot", "report")
-FITTING = ("Horizon", "Columns", "Inputs", "Time grid", "Model settings")
+FITTING = ("Horizon", "Date", "Schedule", "Columns", "Inputs", "Time grid", "Model settings")
+SCHEDULE = ("windows", "start", "cutoffs", "stride", "delay", "refit")
 VIEWS = ("scores", "series", "steps", "forecasts")
 
 
@@ -52,50 +53,60 @@ def forecast(table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
-@with_flags(*FITTING, "Model", "Output", "Training", "Device", "Cluster", "Reading")
+@with_flags(*FITTING, "Model", "Future", "Output", "Training", "Device", "Cluster", "Reading")
 def fit(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and save it to --out."""
     _check_saving(settings, "model.longcast", table)
     history = _read(table, settings)
-    _forecasters(settings)[0].fit(history).save(settings["out"])
+    _forecasters(settings)[0].fit(history, _read_future(settings)).save(settings["out"])
     log.info("Saved the model to %s.", settings["out"])
 
 
 @app.command()
-@with_flags("Horizon", "Future", "Pictures", "Output", "Layout", "Device", "Cluster", "Reading")
+@with_flags("Horizon", "Date", "Future", "Pictures", "Output", "Layout", "Device", "Cluster", "Reading")
 def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
     forecaster, history, future = _open(model, table, settings)
-    result = forecaster.predict(history, future, horizon=settings.get("horizon"))
+    result = forecaster.predict(history, future, horizon=settings.get("horizon"), as_of=settings.get("as_of"))
     _deliver(result, settings)
 
 
-@app.command()
-@with_flags(*FITTING, "Backtest", "Pictures", "Output", "Training", "Device", "Cluster", "Reading")
+@app.command(cls=BareRefit)
+@with_flags(*FITTING, "Backtest", "Future", "Pictures", "Output", "Training", "Device", "Cluster", "Reading")
 def backtest(table: TablePath, settings: Flags) -> None:
     """Score models on the end of a table, beside seasonal naive. A picture or report shows the best of them."""
+    import numpy as np
+
     from longcast.cli.views import backtest_table, summary
 
     view = _shown(settings, VIEWS)
     _check_destinations(settings, table)
-    history, plan = _read(table, settings), {n: settings[n] for n in ("windows", "stride", "refit") if n in settings}
-    results = [forecaster.backtest(history, **plan) for forecaster in _forecasters(settings, several=True)]
-    log.info(summary(results))
-    _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), settings, backtest_table(results, view))
+    history, plan = _read(table, settings), {name: settings[name] for name in SCHEDULE if name in settings}
+    future, forecasters = _read_future(settings), _forecasters(settings, several=True)
+    if absent := [path for path in _compared(settings) if not path.expanduser().exists()]:
+        raise LongcastError(f"--compare {absent[0]} does not exist. Check its name.")
+    results = [forecaster.backtest(history, future=future, **plan) for forecaster in forecasters]
+    windows = [int(np.bincount(result.origins.series).max()) for result in results]
+    for index in np.flatnonzero(np.greater(windows, min(windows))):  # another model needed more history to learn from
+        results[index] = forecasters[index].backtest(history, future=future, **plan | {"windows": min(windows)})
+    entries: list[Any] = [*results, *_compared(settings)]
+    log.info(summary(entries))
+    table = backtest_table(entries if view == "scores" else results, view)
+    _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), settings, table)
 
 
 @app.command()
-@with_flags("Explanation", "Future", "Pictures", "Output", "Device", "Reading")
+@with_flags("Explanation", "Date", "Future", "Pictures", "Output", "Device", "Reading")
 def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Explain the forecast that predict makes."""
     part = _shown(settings, PARTS)
     forecaster, history, future = _open(model, table, settings)
-    result = forecaster.explain(history, future)
+    result = forecaster.explain(history, future, as_of=settings.get("as_of"))
     _deliver(result, settings, getattr(result, part))
 
 
 @app.command()
-@with_flags(*FITTING, "Search", "Training", "Device", "Reading")
+@with_flags(*FITTING, "Search", "Future", "Training", "Device", "Reading")
 def tune(table: TablePath, settings: Flags) -> None:
     """Search for a model's best settings, and write them as a file for --config."""
     if Path(settings.get("out", "-.toml")).suffix.lower() != ".toml":
@@ -105,19 +116,21 @@ def tune(table: TablePath, settings: Flags) -> None:
     _refuse_overwriting(settings, table)
     search: Flags = {name: settings[name] for name in ("trials", "folds", "study") if name in settings}
     search["time_limit"] = settings["training"].pop("time_limit", None)
-    forecaster = _forecasters(settings)[0].tune(_read(table, settings), out=settings.get("out", "-"), **search)
+    forecaster = _forecasters(settings)[0].tune(
+        _read(table, settings), _read_future(settings), out=settings.get("out", "-"), **search
+    )
     if "save" in settings:
         forecaster.save(settings["save"])
         log.info("Saved the model to %s.", settings["save"])
 
 
 @app.command()
-@with_flags("Fine-tuning", "Output", "Device", "Reading")
+@with_flags("Fine-tuning", "Future", "Output", "Device", "Reading")
 def finetune(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Briefly train a saved model on a table, and save the better of the two to --out."""
     _check_saving(settings, "tuned.longcast", table, model)
-    forecaster, history, _ = _loaded(model, table, settings)
-    forecaster.finetune(history, **take(settings["training"], "Fine-tuning")).save(settings["out"])
+    forecaster, history, future = _loaded(model, table, settings)
+    forecaster.finetune(history, future, **take(settings["training"], "Fine-tuning")).save(settings["out"])
     log.info("Saved the model to %s.", settings["out"])
 
 
@@ -164,6 +177,11 @@ def example(name: Annotated[str, typer.Argument(help="bikes, unemployment or air
     from longcast.tables import write
 
     write(lc.example(name), settings.get("out"))
+
+
+def _compared(settings: Flags) -> list[Path]:
+    paths = settings.get("compare", [])
+    return [Path(path) for path in (paths if isinstance(paths, list) else [paths])]
 
 
 def _shown(settings: Flags, choices: tuple[str, ...]) -> str:
@@ -228,6 +246,7 @@ def _check_destinations(settings: Flags, *inputs: str | Path) -> None:
 
 
 def _refuse_overwriting(settings: Flags, *inputs: str | Path) -> None:
+    inputs = (*inputs, *_compared(settings))
     named = (*inputs, settings.get("future"), settings.get("config"), settings["training"].get("checkpoint"))
     sources = [Path(path).expanduser().resolve() for path in (*named, settings.get("study")) if path]
     for flag in {*DESTINATIONS, "save"} & set(settings):

@@ -2,13 +2,16 @@
 
 import inspect
 import logging
+import re
 import tomllib
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import longcast as lc
 from longcast.cli.plugins import run_plugins
@@ -45,13 +48,22 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "freq": (str, "The time step, such as 15min, h, D, B, W or MS; or irregular."),
         "aggregate": (str, "Combine the rows in each step: sum, mean, median, min, max, first or last."),
     },
-    "Horizon": {"horizon": (int, "How many steps to forecast.")},
+    "Horizon": {"horizon": (str, "How many steps to forecast, or a period such as 1D.")},
+    "Date": {"as_of": (str, "The cutoff: a time; auto, the date on which most series end; or own, each one's end.")},
+    "Schedule": {
+        "gap": (int, "The steps between the cutoff and the first step that is wanted."),
+        "issued": (str, "The column of --future that says when each of its rows became known."),
+    },
     "Model": {"model": (str, f"{MODELS}.")},
     "Backtest": {
         "model": (list[str], f"{MODELS}. Repeat the flag to compare several."),
-        "windows": (int, "How many past forecasts to score; 10 by default."),
-        "stride": (int, "The steps between their cutoffs; the horizon by default."),
-        "refit": (bool, "Fit afresh at every cutoff, and not only before the first."),
+        "windows": (int, "How many past forecasts to score; 10 by default, or all from --start."),
+        "start": (str, "The first cutoff, such as '2024-01-01 10:00'."),
+        "cutoffs": (list[str], "A cutoff, in place of --start and --stride. Repeat the flag for several."),
+        "stride": (str, "The steps between cutoffs, or a period such as 1D; the horizon by default."),
+        "delay": (int, "The steps by which the targets arrive late."),
+        "refit": (str, "Fit afresh every so many windows, or in each period such as MS. Alone: at every cutoff."),
+        "compare": (list[Path], "A table of forecasts from elsewhere, to score on the same windows."),
         "show": (str, "scores (the default), series, steps or forecasts."),
     },
     "Model settings": {
@@ -99,7 +111,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "decimal": (str, "The decimal mark: a point or a comma."),
         "missing": (list[str], "A code that means missing, such as -200."),
     },
-    "Future": {"future": (Path, "A table of the known inputs for the steps ahead.")},
+    "Future": {"future": (Path, "A table of known inputs: for the steps ahead, or with --issued every issue.")},
     "Layout": {"across": (bool, "Write a column for each time, as planners' sheets have.")},
     "Pictures": {
         "plot": (Path, "Draw a picture to this .png, .svg or .pdf."),
@@ -133,7 +145,19 @@ OF_MODELS = {  # flags that are a model's settings: the models that take each, a
     "finetune": {"timer-xl-zero": "finetune"},
     "candidates": {"auto": "candidates"},
 }
+STEPS_OR_PERIOD = re.compile(r"\d+|\d*[A-Za-z]{1,3}(-[A-Za-z]{3})?")
 _IN_TRAINING = {*GROUPS["Training"], "device"}
+
+
+class BareRefit(TyperCommand):
+    """Lets `--refit` stand with no value, which Typer cannot do for a flag that may take one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = []
+        for word, following in zip_longest(args, args[1:], fillvalue=""):
+            is_bare = word == "--refit" and not STEPS_OR_PERIOD.fullmatch(following)
+            words.append("--refit=1" if is_bare else "--refit=0" if word == "--no-refit" else word)
+        return super().parse_args(ctx, words)
 
 
 def with_flags(*groups: str) -> Callable[[Command], Command]:

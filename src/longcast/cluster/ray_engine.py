@@ -16,25 +16,27 @@ from longcast.cluster.resources import Resources
 from longcast.cluster.training import trained
 from longcast.data.config import ModelConfig
 from longcast.data.grid import distinct
-from longcast.engine import Ahead, Engine
+from longcast.engine import Engine
 from longcast.evaluation.backtest import Backtest
-from longcast.evaluation.folds import Extent, Plan
-from longcast.ingest.future import read_future
-from longcast.ingest.source import IRREGULAR, Layout
+from longcast.evaluation.folds import Cutoffs, Extent
+from longcast.ingest.as_of import AUTO, OWN, Shared, longest_delay, shared_date
+from longcast.ingest.future import Need
+from longcast.ingest.left_out import NO_HISTORY, NO_VALUES
+from longcast.ingest.source import IRREGULAR, Layout, Source
 from longcast.model import storage
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, shown_history
 from longcast.model.gathering import gathered, in_order, joined, lightened
 from longcast.model.request import Request
-from longcast.tables import Table
+from longcast.tables import Table, folded
 from longcast.training.progress import announce
 
 NEEDS_ALL = "all"  # a bucket's answer where a series lacks history, since its likes may be in any other
 
 
 class RayEngine(Engine):
-    def __init__(self, table: Table, layout: Layout, resources: Resources) -> None:
-        super().__init__(_findable(table), layout)
+    def __init__(self, table: Table, layout: Layout, future: Table | None, resources: Resources) -> None:
+        super().__init__(_findable(table), layout, _findable(future))
         self.resources = resources
         # These place a series' rows by what the other series hold.
         self.divisible = not layout.aggregate and layout.freq != IRREGULAR
@@ -49,13 +51,14 @@ class RayEngine(Engine):
         return Extent(timeline, in_order(starts, numbers), in_order(ends, numbers))
 
     def fit(
-        self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, ahead: Ahead | None = None
+        self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, *, to_predict: bool = False
     ) -> Fitted:
-        table, layout, ahead = self.table, self.layout, ahead and Ahead(_findable(ahead.future))
+        tables = self.table, self.layout, self.future
 
         def work(checkpoint: Path) -> Any:
             training = request.training.replace(checkpoint=_findable(request.training.checkpoint) or checkpoint)
-            return storage.packed(Engine(table, layout).fit(model, request.replace(training=training), stops, ahead))
+            own = request.replace(training=training)
+            return storage.packed(Engine(*tables).fit(model, own, stops, to_predict=to_predict))
 
         manifest, arrays = trained(work, self.resources, request.training.device)
         fitted = storage.unpacked(manifest, arrays, "The fit", "cpu")
@@ -63,40 +66,64 @@ class RayEngine(Engine):
         self.layout = fitted.schema.layout
         return replace(fitted, request=request)
 
-    def predict(self, fitted: Fitted, future: Table | None, horizon: int) -> Forecast:
-        here = partial(super().predict, fitted, future, horizon)
-        if not self.divisible:
+    def predict(self, fitted: Fitted, need: Need) -> Forecast:
+        here = partial(super().predict, fitted, need)
+        if not self._divides(fitted.schema.layout) or need.as_of not in (AUTO, OWN):
             return here()
-        buckets = self._history if future is None else self._buckets(future)
+        buckets = self._buckets
+        horizon, as_of = need.horizon, self._date(fitted, buckets, need.reach) if need.as_of == AUTO else OWN
 
-        def work(engine: Engine, own: Fitted, ahead: pd.DataFrame | None = None) -> Forecast | str:
-            if any(isinstance(table, pd.DataFrame) and table.empty for table in (engine.table, ahead)):
+        def work(engine: Engine, own: Fitted) -> Forecast | str:
+            forecast = engine.from_history(own, own.need(horizon)._replace(as_of=as_of))
+            if own.schema.static and forecast.left_out["reason"].isin([NO_VALUES, NO_HISTORY]).any():
                 return NEEDS_ALL
-            forecast = engine.from_history(own, read_future(own.schema, ahead), horizon)
-            if own.schema.static and len(forecast.left_out):
-                return NEEDS_ALL
-            return lightened(forecast, shown_history(horizon))
+            return lightened(forecast, shown_history(forecast.values.shape[1]))
 
         return self._forecast(fitted, buckets, work, here)
 
-    def backtest(self, fitted: Fitted, plan: Plan, backs: range) -> Backtest:
-        here = partial(super().backtest, fitted, plan, backs)
-        if not self.divisible:
+    def backtest(self, fitted: Fitted, cutoffs: Cutoffs) -> Backtest:
+        here = partial(super().backtest, fitted, cutoffs)
+        if not self._divides(fitted.schema.layout):
             return here()
 
         def work(engine: Engine, own: Fitted) -> Backtest:
-            return lightened(engine.backtest(own, plan, backs), plan.span + shown_history(plan.horizon))
+            backtest = engine.backtest(own, cutoffs)
+            series, step = backtest.origins
+            span = (backtest.panel.ends[series] - step).max(initial=0)
+            return lightened(backtest, span + shown_history(backtest.values.shape[1]))
 
-        return self._forecast(fitted, self._history, work, here)
+        return self._forecast(fitted, self._buckets, work, here)
+
+    def _divides(self, layout: Layout) -> bool:
+        """Rows go to buckets by their ids, so a future table whose rows serve several series stays in one piece."""
+        if self.future is None or not self.divisible:
+            return self.divisible
+        columns = set(map(folded, readers(self.future, layout)[0]().columns))
+        return not layout.issued and columns.issuperset(map(folded, layout.roles.id))
+
+    def _date(self, fitted: Fitted, buckets: Buckets, reach: int) -> Shared | str:
+        """The date is that of the whole table, which no bucket can tell."""
+        layout, to_last_row = self._admitting(fitted.schema.layout, buckets), self.future is not None
+
+        def ends(history: pd.DataFrame, *_: pd.DataFrame) -> Any:
+            source = Source(history, layout) if len(history) else None
+            return source and (source.rows.timeline, source.cutoffs(), source.cutoffs(to_last_row=to_last_row))
+
+        timelines, *both = zip(*buckets.each(ends), strict=True)
+        timeline, numbers = joined(timelines)
+        read, last = (in_order(parts, numbers) for parts in both)
+        return shared_date(timeline, read, last, longest_delay(timeline.grid, reach))
 
     def _forecast(self, fitted: Fitted, buckets: Buckets, work: Callable[..., Any], here: Callable[[], Any]) -> Any:
         """A report explains from the whole history, so it is made `here`."""
         packed, layout = storage.packed(fitted), self._admitting(fitted.schema.layout, buckets)
         on_gpus = self.resources.on_gpus(fitted.request.training.device)
 
-        def apply(history: pd.DataFrame, *others: pd.DataFrame) -> Any:
+        def apply(history: pd.DataFrame, future: pd.DataFrame | None = None) -> Any:
+            if history.empty or (future is not None and future.empty):
+                return NEEDS_ALL
             own = storage.unpacked(*deepcopy(packed), "The fit", "cuda" if on_gpus else "cpu")
-            return work(Engine(history, layout), own, *others)
+            return work(Engine(history, layout, future), own)
 
         results = buckets.each(apply, **{"num_gpus": 1} if on_gpus else {})
         if NEEDS_ALL in results:
@@ -105,10 +132,16 @@ class RayEngine(Engine):
 
     @cached_property
     def _history(self) -> Buckets:
-        return self._buckets()
+        return Buckets(self.layout, self.resources.workers, readers(self.table, self.layout))
 
-    def _buckets(self, *others: Table) -> Buckets:
-        return Buckets(self.layout, self.resources.workers, *(readers(t, self.layout) for t in (self.table, *others)))
+    @cached_property
+    def _buckets(self) -> Buckets:
+        """Of the history, and of any future table."""
+        if self.future is None:
+            return self._history
+        return Buckets(
+            self.layout, self.resources.workers, *(readers(t, self.layout) for t in (self.table, self.future))
+        )
 
     @staticmethod
     def _admitting(layout: Layout, buckets: Buckets) -> Layout:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from longcast.data.issues import Issues
 from longcast.data.timeline import Timeline
 from longcast.disk import scratch
 
@@ -30,6 +31,7 @@ class Panel:
     to_calendar: np.ndarray | None = None  # [series] where series share their dates: from a row's number to its date's
     weights: np.ndarray | None = None  # [row]
     absent: np.ndarray | None = None  # [row, 1] the steps that had no row in the table, where those may be closed times
+    issues: Issues | None = None  # of a future table; a forecast then reads its known inputs with `known_at`
     _moments: dict[bytes, Moments] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -83,6 +85,9 @@ class Panel:
         outside = ((steps < 0) | (steps >= np.diff(self.offsets)[origins.series, None])).ravel()
         rows = np.where(outside, 0, (self.offsets[origins.series, None] + steps).ravel())
         arrays = {name: getattr(self, name)[rows] for name in ("targets", "known", "observed")}
+        if self.issues:
+            ahead = rows.reshape(steps.shape)[:, lookback:]
+            arrays["known"].reshape(*steps.shape, self.known.shape[1])[:, lookback:] = self.known_at(ahead, origins)
         dates = rows if self.to_calendar is None else rows + self.to_calendar[origins.series].repeat(steps.shape[1])
         arrays["calendar"] = self.calendar.take(dates, axis=0, mode="clip")
         for array in arrays.values():
@@ -99,6 +104,7 @@ class Panel:
             to_calendar=None,
             weights=None,
             absent=None,
+            issues=None,
             **arrays,
         )
 
@@ -120,7 +126,28 @@ class Panel:
         """`[origin, step ahead]`: one known input, and NaN past a series' last row."""
         rows = (self.offsets[origins.series] + origins.step)[:, None] + np.arange(1, horizon + 1)
         inside = rows < self.offsets[origins.series + 1, None]
-        return np.where(inside, self.known[rows * inside, column], np.float32("nan"))
+        known = self.known_at(rows * inside, origins)[..., column] if self.issues else self.known[rows * inside, column]
+        return np.where(inside, known, np.float32("nan"))
+
+    def known_at(self, rows: np.ndarray, origins: "Origins") -> np.ndarray:
+        """`[origin, step, input]`: the known inputs in these `[origin, step]` rows, as they stood at each origin."""
+        if self.issues is None:
+            return self.known[rows]
+        return self.issues.known_at(self.known, rows, (self.offsets[origins.series] + origins.step)[:, None])
+
+    def silence(self, origins: "Origins") -> np.ndarray:
+        """`[origin]`: the steps since the last reading of any target; 0 where there has been none."""
+        starts = self.offsets[origins.series]
+        rows = starts + origins.step
+        if not (silent := np.isnan(self.targets[rows]).all(axis=1)).any():
+            return np.zeros(len(rows), np.int64)
+        before_holes = [np.array([-1])]
+        for block in scratch.blocks(len(self.targets), self.targets.shape[1]):
+            empty = np.isnan(self.targets[block.start : block.stop + 1]).all(axis=1)
+            before_holes.append(block.start + np.flatnonzero(~empty[:-1] & empty[1:]))
+        edges = np.concatenate(before_holes)
+        last = edges[np.searchsorted(edges, rows) - 1]
+        return np.where(silent & (last >= starts), rows - last, 0)
 
     def latest(self, series: int, step: int, target: int) -> float:
         """The last reading up to this step, which stands in for a window that has none."""

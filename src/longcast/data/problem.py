@@ -10,6 +10,7 @@ from longcast.settings import Settings
 
 MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
+Gap = Annotated[int, Field(ge=0, lt=MAX_HORIZON)]
 Lookback = Annotated[int, Field(ge=1, le=MAX_LOOKBACK)]
 Centre = Literal["mean", "last"]
 Slots = tuple[Annotated[int, Field(ge=0, le=2**24)], ...]
@@ -19,6 +20,7 @@ class Problem(Settings):
     """The task, the shape of the inputs, and a few statistics of the training data."""
 
     horizon: Horizon
+    gap: Gap = 0  # the first steps of the horizon, which nobody wants: they are neither calibrated nor scored
     lookback: Lookback
     lookback_is_set: bool = False  # by the user, so that no model may reach further
     levels: tuple[float, ...]  # ascending, and always with the median

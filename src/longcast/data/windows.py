@@ -111,7 +111,8 @@ class WindowCutter:
         self.length = -(-lookback // block) * block
         by_row = panel.targets, panel.known, panel.observed, panel.calendar
         memory = torch.cuda.get_device_properties(self.device).total_memory if self.device.type == "cuda" else 0
-        self.resident = not memory or sum(array.nbytes for array in by_row) <= RESIDENT_SHARE * memory
+        fits = not memory or sum(array.nbytes for array in by_row) <= RESIDENT_SHARE * memory
+        self.resident = fits and not panel.issues  # which are looked up on the processor
         self.values_at_once = VALUES_AT_ONCE * max(memory >> 31, 1)
         self.targets, self.known, self.observed, self.calendar = map(self.table, by_row)
         self.offsets, self.static = self.tensor(panel.offsets), self.tensor(panel.static)
@@ -148,10 +149,15 @@ class WindowCutter:
         dates = rows
         if self.to_calendar is not None:
             dates = (rows + self.to_calendar[series, None]).clamp_(0, len(self.calendar) - 1)
+        known = _gather(self.known, rows, outside)
+        if self.panel.issues:
+            later, origins = rows[:, self.length :].cpu().numpy(), Origins(series.cpu().numpy(), step.cpu().numpy())
+            issued = self.tensor(self.panel.known_at(later, origins))
+            known[:, self.length :] = issued.masked_fill_(outside[:, self.length :, None], torch.nan)
         return Window(
             past=self.values(*history, target),
             target=target,
-            known=_gather(self.known, rows, outside),
+            known=known,
             observed=_gather(self.observed, *history),
             static=self.static[series],
             calendar=_gather(self.calendar, dates, outside),

@@ -34,16 +34,24 @@ class Backtest(Forecast):
     refitted: bool = False  # whether fresh fits on the data before the cutoffs made the forecasts
 
     @classmethod
-    def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int) -> Self:
+    def of(cls, fitted: Fitted, panel: Panel, origins: Origins, horizon: int, delay: int = 0) -> Self:
+        """The `horizon` counts the model's gap too. Targets arrive `delay` steps late."""
         naive = NaivePredictor(
             SeasonalNaive(), SeasonalNaive().with_lookback(fitted.problem.replace(learns_mean=False))
         )
-        baseline = replace(fitted, predictor=naive, output=fitted.output.uncalibrated()).forecast(
-            panel, origins, horizon
-        )
-        forecast = fitted.forecast(panel, origins, horizon)
+        plain = replace(fitted, predictor=naive, output=fitted.output.uncalibrated())
+        baseline = plain.forecast(replace(panel, issues=None), origins, horizon, delay=delay)
+        forecast = fitted.forecast(panel, origins, horizon, delay=delay)
         truth = Truth.of(panel, origins, horizon, naive.spec.block)
-        return cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)
+        backtest = cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)
+        backtest.hide((np.arange(horizon) < fitted.problem.gap)[:, None])
+        return backtest
+
+    def hide(self, where: np.ndarray) -> None:
+        """What has no forecast is not scored either."""
+        super().hide(where)
+        np.copyto(self.truth.actual, np.nan, where=where)
+        np.copyto(self.naive_values, np.nan, where=where[..., None])
 
     @property
     def seasonal_naive(self) -> Forecast:
@@ -71,10 +79,12 @@ class Backtest(Forecast):
         return pd.concat([keys.assign(target=np.tile(self.targets, len(series))), table.set_axis(keys.index)], axis=1)
 
     def by_step(self, *, baseline: bool = False) -> pd.DataFrame:
-        """`target`, `step` and the metrics of each target at each step ahead."""
+        """`target`, `step` and the metrics of each target at each step ahead, counted from the cutoff."""
         index = pd.MultiIndex.from_product([self.targets, range(1, self.values.shape[1] + 1)], names=["target", "step"])
         sums = {name: total.T.ravel() for name, total in self._sums(baseline)[1].items()}
-        return scores(pd.DataFrame(sums, index)).reset_index()
+        table = scores(pd.DataFrame(sums, index)).reset_index()
+        wanted = ~np.isnan(self.median).all(axis=(0, 2))
+        return table[np.tile(wanted, len(self.targets))].reset_index(drop=True)
 
     def turning_points(self, threshold: float | None = None, within: int = TURN_WITHIN) -> dict[str, float]:
         """`precision`, `recall` and the count of real `turns`: changes of more than `threshold` in one step."""
@@ -95,7 +105,7 @@ class Backtest(Forecast):
     def steps_beside_baseline(self) -> dict[str, pd.DataFrame]:
         """The first target's metrics by step, under the name of what made the forecasts."""
         both = {"baseline: seasonal naive": self.by_step(baseline=True), self.model: self.by_step()}
-        return {name: table.head(self.values.shape[1]) for name, table in both.items()}
+        return {name: table[table["target"] == self.targets[0]] for name, table in both.items()}
 
     def losses(self, *, baseline: bool = False) -> np.ndarray:
         """`[origin]`: each forecast's summed quantile loss."""

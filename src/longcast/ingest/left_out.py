@@ -2,17 +2,20 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from longcast.data.timeline import Timeline, labels, series_name
 from longcast.errors import LongcastError, LongcastWarning
-from longcast.ingest.source import Source
+from longcast.ingest.supply import Future
 
 NO_VALUES = "it has no values"
 NO_HISTORY = "it has no history, and no static inputs like those of series that do"
-TOO_SHORT = "it has no more steps than the horizon"
+NO_WINDOW = "it has no recent reading at any cutoff"
+ENDED = "it ended long before the others"
+NO_INPUTS = "it is late, and has no rows for its known inputs ahead"
 
 
 def listed(timeline: Timeline, targets: Sequence[str], which: np.ndarray, reason: str) -> pd.DataFrame:
@@ -22,12 +25,16 @@ def listed(timeline: Timeline, targets: Sequence[str], which: np.ndarray, reason
     return pd.concat([timeline.take(series).keys, rest], axis=1)
 
 
-def without_history(timeline: Timeline, future: Source | None) -> pd.DataFrame | None:
+def without_history(timeline: Timeline, future: Future | None) -> pd.DataFrame | None:
     """The series that only the future table has."""
-    if future is None:
+    if future is None or not future.names_series:
         return None
-    theirs, targets = future.rows.timeline, future.layout.roles.target
-    return listed(theirs, targets, np.tile(~theirs.labels().isin(timeline.labels()), (len(targets), 1)), NO_HISTORY)
+    theirs, targets = (
+        replace(future.rows.timeline, keys=future.rows.timeline.keys[future.ids]),
+        future.layout.roles.target,
+    )
+    new = ~theirs.labels().isin(timeline.labels()) & ~theirs.labels().duplicated()  # each issue repeats the ids
+    return listed(theirs, targets, np.tile(new, (len(targets), 1)), NO_HISTORY)
 
 
 def besides(left_out: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
@@ -35,8 +42,16 @@ def besides(left_out: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
     return left_out[~labels(left_out.iloc[:, :-2]).isin(timeline.labels())].reset_index(drop=True)
 
 
-def together(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+def together(parts: Sequence[pd.DataFrame | None]) -> pd.DataFrame:
+    """Each series and target once, with the first reason given. At least one part must be a table."""
+    tables = [part for part in parts if part is not None]
+    whole = pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+    return whole.drop_duplicates(whole.columns[:-1], ignore_index=True)
+
+
+def in_both(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """Those that both leave out."""
+    return one[labels(one.iloc[:, :-1]).isin(labels(other.iloc[:, :-1]))].reset_index(drop=True)
 
 
 def announce(left_out: pd.DataFrame, *, alone: bool) -> None:
@@ -45,9 +60,11 @@ def announce(left_out: pd.DataFrame, *, alone: bool) -> None:
         return
     keys, (target, reason) = left_out.iloc[:, :-2], left_out.iloc[0, -2:]
     first = f"{target!r} of {series_name(keys, 0)}, because {reason}"
+    if reason in (NO_WINDOW, ENDED):
+        remedy = "See left_out. If the series have dates of their own, give as_of='own'."
+    else:
+        remedy = "See left_out, or add history."
     if alone:
         raise LongcastError(f"There is nothing to forecast: not {first}. Add history, or check target= and the table.")
     more = f", nor for {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
-    warnings.warn(
-        f"There is no forecast for {first}{more}. See left_out, or add history.", LongcastWarning, stacklevel=4
-    )
+    warnings.warn(f"There is no forecast for {first}{more}. {remedy}", LongcastWarning, stacklevel=4)

@@ -22,6 +22,7 @@ def problem_of(
     train_ends: np.ndarray,
     *,
     horizon: int,
+    gap: int = 0,
     levels: Sequence[float],
     lookback: int | None,
     seasons: Sequence[int],
@@ -33,6 +34,7 @@ def problem_of(
     count, mean, deviation = panel.moments(train_ends)
     return Problem(
         horizon=horizon,
+        gap=gap,
         lookback=lookback or 1,
         lookback_is_set=lookback is not None,
         levels=levels,

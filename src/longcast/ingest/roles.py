@@ -1,5 +1,6 @@
 """Which column plays which part."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import pandas as pd
@@ -9,7 +10,7 @@ from longcast.data.panel import INPUT_ROLES
 from longcast.disk.scratch import BLOCK
 from longcast.errors import LongcastError, listing
 from longcast.settings import Settings
-from longcast.tables import TARGET, Reading, find_column, parse_numbers, time_columns
+from longcast.tables import TARGET, Reading, find_column, folded, parse_numbers, time_columns
 
 RESULT_COLUMNS = ("cutoff", "target", "forecast", "actual")
 MOST_CODES = 12
@@ -50,12 +51,17 @@ class Roles(Settings):
     def inputs(self) -> tuple[str, ...]:
         return self.known + self.observed + self.static
 
-    def matched(self, frame: pd.DataFrame) -> Self:
-        """These roles under the table's own spelling, with `time` and `target` filled in where only one fits."""
+    def matched(self, frame: pd.DataFrame, beside: Sequence[str] = ()) -> Self:
+        """These roles under the table's own spelling, with `time` and `target` filled in where only one fits.
+
+        A known input may instead be among the columns `beside` it, in a future table.
+        """
+        elsewhere = set(map(folded, beside)) - set(map(folded, frame.columns))
+        elsewhere &= set(map(folded, self.known))
         found: dict[str, Any] = {}
         for role, value in self:
             if value:
-                columns = [find_column(frame, name) for name in _names(value)]
+                columns = [name if folded(name) in elsewhere else find_column(frame, name) for name in _names(value)]
                 found[role] = columns[0] if isinstance(value, str) else columns
         roles = self.replace(**found)
         if stray := [name for name in roles.categorical if name not in roles.inputs]:

@@ -41,10 +41,14 @@ class Schema(Settings):
     def learn(cls, source: Source, train_ends: np.ndarray, bound: str | None = None) -> Self:
         """Learn from each series' first `train_ends` steps and nothing later. The input `bound` caps the target."""
         rows, roles = source.rows, source.layout.roles
-        encoders = {
-            role: [learn_encoder(source, name, train_ends, is_bound=name == bound) for name in getattr(roles, role)]
-            for role in INPUT_ROLES
-        }
+
+        def encoder(name: str) -> Encoder:
+            if source.future and source.leaves_to_future(name):
+                steps = source.future.steps_known(rows.timeline, train_ends)
+                return learn_encoder(source.future, name, steps, is_bound=name == bound)
+            return learn_encoder(source, name, train_ends, is_bound=name == bound)
+
+        encoders = {role: list(map(encoder, getattr(roles, role))) for role in INPUT_ROLES}
         if constant := [encoder.name for group in encoders.values() for encoder in group if encoder.constant]:
             warnings.warn(
                 f"Nothing can be learnt from inputs that never vary in the training data: {listing(constant)}. "
@@ -89,7 +93,8 @@ class Schema(Settings):
                 targets[:, index][rows] = part.readings(name)[used]
             for inputs, encoders in ((known, self.known), (observed, self.observed)):
                 for index, encoder in enumerate(encoders):
-                    inputs[:, index][rows] = encoder.encode(part, used)
+                    if not source.leaves_to_future(encoder.name):
+                        inputs[:, index][rows] = encoder.encode(part, used)
             if absent is not None:
                 absent[rows] = False
             if weights is not None:
@@ -98,7 +103,7 @@ class Schema(Settings):
         panel = Panel(
             timeline, offsets, ends - starts, targets, known, observed, static, weights=weights, absent=absent
         )
-        return self.dated(panel)
+        return self.dated(source.future.supplied(panel, self.known) if source.future and self.known else panel)
 
     def warn_of_unseen(self, panel: Panel) -> None:
         if self.calendar:

@@ -2,11 +2,11 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,9 @@ from longcast.settings import Settings
 from longcast.tables import Reading, Table, as_frame, find_column, folded, parse_numbers, parse_times
 from longcast.tables.numbers import hundred_percent
 
+if TYPE_CHECKING:
+    from longcast.ingest.supply import Future
+
 log = logging.getLogger("longcast")
 IRREGULAR = "irregular"
 LARGEST = 1e150  # the square of anything larger is infinite
@@ -40,14 +43,15 @@ class Layout(Settings):
     freq: str | int | None = None
     aggregate: Aggregate | None = None
     country: Annotated[str, AfterValidator(check_country)] | None = None
+    issued: str | None = None  # the column of a future table that says when each of its rows became known
     grid: Grid | None = None
     percent: dict[str, float] = Field(default={})  # the value of 100%, for each target written as a percentage
 
-    def frame(self, table: Table) -> tuple[Self, pd.DataFrame]:
+    def frame(self, table: Table, beside: Sequence[str] = ()) -> tuple[Self, pd.DataFrame]:
         frame = as_frame(table, self.reading)
         layout = self
         if not self.grid:
-            roles = self.roles.matched(frame)
+            roles = self.roles.matched(frame, beside)
             percent = {name: whole for name in roles.target if (whole := hundred_percent(frame, name))}
             layout = self.replace(roles=roles, percent={} if self.aggregate == "sum" else percent)
         if self.aggregate:
@@ -74,9 +78,11 @@ class Source:
     """A table that has been read, with each row placed in its series and step."""
 
     _within: tuple["Source", slice] | None = None  # of a part: the whole, and its rows there
+    future: "Future | None" = None  # which supplies known inputs to every panel that is built from this table
 
-    def __init__(self, table: Table, layout: Layout) -> None:
-        layout, self.frame = layout.frame(table)
+    def __init__(self, table: Table, layout: Layout, beside: Sequence[str] = ()) -> None:
+        """`beside` are the columns of its future table."""
+        layout, self.frame = layout.frame(table, beside)
         self._numbers: dict[str, np.ndarray] = {}
         try:
             self._place(layout)
@@ -158,14 +164,21 @@ class Source:
             return self.numbers(target)
         return np.where(self.numbers(weight) == 0, np.nan, self.numbers(target))
 
-    def cutoffs(self, *, to_last_row: bool = False) -> np.ndarray:
-        """`[series]`: the step after the last target of any weight, or the last row; 0 if it has no readings."""
-        ends = self.spans[1].max(axis=0)
+    def cutoffs(self, *, to_last_row: bool = False, stops: np.ndarray | None = None) -> np.ndarray:
+        """`[series]`: the step after the last target of any weight, or the last row; 0 if it has no readings.
+
+        With `stops`, no target from that step on counts.
+        """
+        ends = (self.spans if stops is None else self.target_spans(stops))[1].max(axis=0)
         if to_last_row and not self.layout.aggregate:  # where the last row may be an unfinished step
             return np.where(ends > 0, self.rows.lengths, 0)
         if self.layout.roles.weight is None:
             return ends
-        return np.where(ends > 0, self.target_spans(read=Source.numbers)[1].max(axis=0), 0)
+        return np.where(ends > 0, self.target_spans(stops, read=Source.numbers)[1].max(axis=0), 0)
+
+    def leaves_to_future(self, name: str) -> bool:
+        """Whether only its future table has this input."""
+        return self.future is not None and not self.has(name) and self.future.has(name)
 
     @cached_property
     def spans(self) -> tuple[np.ndarray, np.ndarray]:

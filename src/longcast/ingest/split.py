@@ -3,11 +3,10 @@
 from datetime import date, datetime
 
 import numpy as np
-import pandas as pd
 
-from longcast.data.grid import DAY
 from longcast.data.timeline import Timeline
 from longcast.errors import LongcastError
+from longcast.ingest.periods import INSTANT, last_ticks, times_of
 
 Validation = int | str | datetime | date | None
 SHARE, MOST_HORIZONS = 0.1, 60
@@ -51,17 +50,6 @@ def _train_ends(
 
 def _tick(timeline: Timeline, validation: str | date) -> int:
     """A tick after every step before this date, and at or before every other."""
-    grid = timeline.grid
-    if grid.clock == "steps":
+    if timeline.grid.clock == "steps":
         raise LongcastError("This table counts time in integers, so validation must be a number of steps, not a date.")
-    try:
-        time = pd.to_datetime([validation], format="ISO8601")
-    except ValueError:
-        raise LongcastError(
-            f"validation={validation!r} is not a date. Write it as 2024-06-30, or give a length."
-        ) from None
-    if time.tz is None or grid.zone is None:
-        time = time.tz_localize(None).tz_localize(grid.zone, ambiguous=np.array([True]), nonexistent="shift_forward")
-    tick = grid.ticks(time)[0]
-    late = grid.clock == "months" and grid.clock_at(tick)[0] < grid.local(time)[0]  # past this month's day
-    return int(tick[0]) + (DAY - int(tick[0]) % DAY if late else 0)
+    return int(last_ticks(timeline.grid, times_of([str(validation)], timeline, "validation") - INSTANT)[0]) + 1

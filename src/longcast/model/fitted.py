@@ -18,6 +18,7 @@ from longcast.disk import scratch
 from longcast.errors import LongcastError
 from longcast.ingest.future import Need, Outlook
 from longcast.ingest.schema import Schema
+from longcast.model.bridging import Bridge
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
 from longcast.networks.base import Internals
@@ -69,8 +70,11 @@ class Fitted:
         """Under log1p it is the mean of the logarithm that was learnt, which says little of the target's."""
         return self.problem.learns_mean and not self.output.log1p
 
-    def need(self, horizon: int) -> Need:
-        return Need(horizon, self.history, self.predictor.steps_ahead)
+    def need(self, horizon: int | str | None = None, as_of: str | None = None) -> Need:
+        """By default, for the horizon and the date that it was fitted with."""
+        assert self.schema.layout.grid
+        need = self.request.need(self.schema.layout.grid, horizon, as_of)
+        return need._replace(history=self.history, steps_ahead=self.predictor.steps_ahead)
 
     def has_read(self, timeline: Timeline, origins: Origins, *, validation: bool = True) -> np.ndarray:
         """`[origin]`: whether the fit read a later target of that series, in training or also in `validation`."""
@@ -79,16 +83,24 @@ class Fitted:
         return (known >= 0) & (until[known] > timeline.instants(*origins))
 
     def predict(self, outlook: Outlook) -> Forecast:
-        """From the end of each series that has values, at the steps that it wants."""
+        """From the cutoff of each series that is not left out, at the steps that it wants."""
         outlook.warn(self.schema)
-        origins = outlook.origins
-        forecast = self.forecast(outlook.panel, origins, outlook.wanted.shape[1])
+        origins, steps = outlook.origins, outlook.wanted.shape[1]
+        forecast = self.forecast(outlook.panel, origins, steps, fresh=steps * outlook.fresh)
         forecast.fill(outlook.closed[origins.series, :, None], 0)
         forecast.hide(~outlook.wanted[origins.series, :, None])
         return forecast
 
-    def forecast(self, panel: Panel, origins: Origins, horizon: int) -> Forecast:
-        """The one path behind `predict`, `backtest` and `explain`."""
+    def forecast(self, panel: Panel, origins: Origins, horizon: int, *, delay: int = 0, fresh: int = 0) -> Forecast:
+        """The one path behind `predict`, `backtest` and `explain`. The `horizon` counts the gap too.
+
+        Targets are read up to `delay` steps before each origin, and observed inputs up to `fresh` steps after it.
+        """
+        observes = bool(self.problem.observed) and "observed" in self.predictor.config.roles
+        bridge = Bridge(self._direct, self.history, self.predictor.steps_ahead, self.problem.gap, observes)
+        return bridge.forecast(panel, origins, horizon, delay, fresh)
+
+    def _direct(self, panel: Panel, origins: Origins, horizon: int) -> Forecast:
         problem, levels = self.problem, self.output.levels
         seen = transformed(panel, self.output.log1p)
         shape = horizon, problem.targets, len(levels)

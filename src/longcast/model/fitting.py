@@ -12,10 +12,13 @@ import numpy as np
 from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.errors import LongcastError, LongcastWarning
+from longcast.ingest.as_of import longest_delay, stated_tick
+from longcast.ingest.future import check_issued
 from longcast.ingest.problem import problem_of
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
 from longcast.ingest.split import split_targets
+from longcast.ingest.starts import stated_starts
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
 from longcast.output.bounds import Floor, never_negative
@@ -34,6 +37,10 @@ from longcast.training.settings import Training
 log = logging.getLogger("longcast")
 
 
+class TooShortError(LongcastError):
+    """The model has too little history to learn from."""
+
+
 def fit_model(
     source: Source,
     model: ModelConfig,
@@ -44,15 +51,21 @@ def fit_model(
     """Fit on the table, or on each series' first `stops` steps. `check` may still refuse before training starts."""
     started = time.perf_counter()
     timeline = source.rows.timeline
+    horizon = request.reach(timeline.grid)
+    check_issued(source.layout, has_future=source.future is not None)
+    if stops is None and (tick := stated_tick(request.as_of, timeline)) is not None:
+        stops = stated_starts(source, request.as_of, tick, longest_delay(timeline.grid, horizon)).ends
     starts, ends = source.target_spans(stops)
     if (empty := ~ends.any(axis=1)).any():
         name = source.layout.roles.target[int(empty.argmax())]
         raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
     resumed = begun_in_version_1(request.training.checkpoint)
     horizons = 1 if resumed else model.held_out
-    starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, request.horizon, horizons)
+    starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, horizon, horizons)
     schema = Schema.learn(source, split, request.bound_column(source.layout.roles))
     panel = schema.panel(source, starts, ends, weighted=True)
+    if not source.layout.issued:  # a table without dates of issue has only filled in what the history lacks
+        panel = replace(panel, issues=None)
     ceiling = Ceiling(request.stated_ceiling(schema))
     if request.upper_bound == "auto":
         ceiling = Ceiling.learn(panel, list(map(schema.layout.percent.get, schema.layout.roles.target)))
@@ -63,7 +76,8 @@ def fit_model(
         schema,
         panel,
         train_ends,
-        horizon=request.horizon,
+        horizon=horizon,
+        gap=request.gap,
         levels=request.levels if resumed else inner_levels(request.levels),
         lookback=request.lookback,
         seasons=request.season,
@@ -72,7 +86,7 @@ def fit_model(
     predictor = make_predictor(model, model.with_lookback(problem))
     held = int((panel.ends - train_ends)[train_ends.argmax()])
     if train_ends.max() < predictor.steps_needed:
-        raise LongcastError(
+        raise TooShortError(
             f"The model {model.name!r} needs a series of at least {predictor.steps_needed + held:,} steps for this "
             f"horizon{f' and {held:,} of validation' if held else ''}, and the longest has {panel.ends.max():,}. "
             "Add history, shorten the horizon, or use 'naive' or 'seasonal-naive'."
@@ -95,7 +109,8 @@ def fit_model(
         )
     announce(outcome.choice, request.training.progress)
     log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
-    until = (timeline.instants(np.arange(len(ends)), end - 1) for end in (split, ends))
+    never = np.iinfo(np.int64).min
+    until = (np.where(ends > 0, timeline.instants(np.arange(len(ends)), end - 1), never) for end in (split, ends))
     return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), *until)
 
 
@@ -114,5 +129,6 @@ def _trained(
             raw = predictor.predict(panel, holdout.origins, predictor.problem.horizon)
     if not training.calibrate:
         return predictor, output, outcome
-    output, findings = output.calibrated_on(holdout, raw, panel.timeline, predictor.confidence)
+    confidence = 0 if panel.issues else predictor.confidence  # its own intervals take the issued inputs for true
+    output, findings = output.calibrated_on(holdout, raw, panel.timeline, confidence)
     return predictor, output, replace(outcome, findings=outcome.findings + findings)

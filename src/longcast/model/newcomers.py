@@ -12,9 +12,9 @@ from longcast.data.panel import UNKNOWN, Origins, Panel
 from longcast.data.problem import MAX_HORIZON
 from longcast.data.timeline import Timeline
 from longcast.disk import scratch
-from longcast.ingest.future import naming_the_future_table
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
+from longcast.ingest.supply import naming_the_future_table
 from longcast.layers.quantiles import normal_quantiles
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
@@ -34,7 +34,8 @@ def from_likes(fitted: Fitted, panel: Panel, offer: Source, horizon: int) -> For
     cutoffs = panel.timeline.ticks(*old)
     named = np.flatnonzero(is_new[rows.series])
     ticks = panel.timeline.grid.ticks(rows.timeline.times(rows.series[named], rows.step[named]))[0]
-    named, ticks = named[ticks > cutoffs.max()], ticks[ticks > cutoffs.max()]
+    wanted = ticks > cutoffs.max() + fitted.problem.gap * panel.timeline.grid.stride
+    named, ticks = named[wanted], ticks[wanted]
     first = np.full(len(place), np.iinfo(np.int64).max)
     np.minimum.at(first, rows.series[named], ticks)
 

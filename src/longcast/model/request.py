@@ -7,9 +7,13 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
 from longcast.data.config import ModelConfig
+from longcast.data.grid import Grid
 from longcast.data.panel import INPUT_ROLES
-from longcast.data.problem import Centre, Horizon, Lookback
+from longcast.data.problem import MAX_HORIZON, Centre, Gap, Horizon, Lookback
 from longcast.errors import LongcastError, listing
+from longcast.ingest.as_of import AUTO, AsOf
+from longcast.ingest.future import Need
+from longcast.ingest.periods import STEPS_OR_PERIOD, most_steps
 from longcast.ingest.roles import Roles
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout
@@ -18,6 +22,8 @@ from longcast.output.ceiling import Column, UpperBound
 from longcast.settings import Settings
 from longcast.tables import folded
 from longcast.training.settings import Training
+
+HorizonOrPeriod = Annotated[Horizon | str, STEPS_OR_PERIOD]
 
 
 def _several(value: Any) -> list[Any]:
@@ -37,11 +43,22 @@ def _levels(value: Any) -> list[float]:
     return levels
 
 
+class Tuned(Settings):
+    """How `tune` came by a request's settings, so that a backtest can search again on the data before its cutoffs."""
+
+    until: int  # the instant of the last reading that the search saw
+    model: dict[str, Any]  # as it was stated, before the search
+    request: dict[str, Any]
+    limits: dict[str, Any]
+
+
 class Request(Settings):
     """What the user asked for, apart from the model."""
 
     layout: Layout
-    horizon: Horizon
+    horizon: HorizonOrPeriod
+    gap: Gap = 0
+    as_of: AsOf = AUTO
     quantiles: Annotated[tuple[float, ...], BeforeValidator(_levels)]
     lookback: Lookback | None
     season: Annotated[tuple[Lookback, ...], BeforeValidator(_several), Field(max_length=4)]
@@ -50,6 +67,7 @@ class Request(Settings):
     lower_bound: LowerBound
     upper_bound: Annotated[UpperBound, Field(union_mode="left_to_right")] = "auto"
     training: Training
+    tuned: Tuned | None = None
 
     @model_validator(mode="after")
     def _bounds_fit(self) -> Self:
@@ -58,6 +76,22 @@ class Request(Settings):
             raise ValueError(f"lower_bound={lower:g} is above upper_bound={upper:g}. Swap them.")
         self.bound_column(self.layout.roles)
         return self
+
+    @model_validator(mode="after")
+    def _issues_have_a_use(self) -> Self:
+        if self.layout.issued and not self.layout.roles.known:
+            raise ValueError(f"issued={self.layout.issued!r} dates the known inputs. Name those with known= (--known).")
+        return self
+
+    def reach(self, grid: Grid) -> int:
+        """The steps from a cutoff to the last that is wanted, which is how far a model must forecast."""
+        if (steps := self.gap + most_steps(self.horizon, grid)) > MAX_HORIZON:
+            raise LongcastError(f"gap and horizon add up to {steps:,} steps, of {MAX_HORIZON:,} at most. Shorten them.")
+        return steps
+
+    def need(self, grid: Grid, horizon: int | str | None = None, as_of: str | None = None) -> Need:
+        """Of a forecast that may have a horizon and a date of its own."""
+        return Need(horizon or self.horizon, gap=self.gap, as_of=as_of or self.as_of, reach=self.reach(grid))
 
     def bound_column(self, roles: Roles) -> str | None:
         """The input that `upper_bound` names, as these roles spell it."""

@@ -34,8 +34,10 @@ class Holdout:
         first = np.maximum(train_ends, 1) - 1
         held = np.maximum(panel.ends - 1 - first, 0)
         # Where little is held out, forecasts that run past the end still say something of their first steps.
-        origins = _on_shared_dates(panel.timeline, first, np.maximum(held - problem.horizon + 1, (held + 1) // 2), most)
+        counts = np.maximum(held - problem.horizon + 1, (np.maximum(held - problem.gap, held > 0) + 1) // 2)
+        origins = _on_shared_dates(panel.timeline, first, counts, most)
         actual = panel.after(origins, problem.horizon)
+        actual[:, : problem.gap] = np.nan
 
         # As in training, half the weight treats all series alike and half follows their size.
         count, _, deviation = panel.moments(train_ends)
@@ -46,7 +48,7 @@ class Holdout:
         if panel.weights is not None:
             weight = weight * np.nan_to_num(panel.after(origins, problem.horizon, panel.weights[:, None]))
         lowest = floor.at(panel, origins, problem.lookback).numpy()[:, None]
-        horizons = min(held.sum() / problem.horizon, len(actual))
+        horizons = min(np.maximum(held - problem.gap, 0).sum() / (problem.horizon - problem.gap), len(actual))
         return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, lowest, horizons)
 
     @property

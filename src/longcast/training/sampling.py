@@ -95,13 +95,13 @@ class Sampler:
         if self.variables < self.problem.targets:
             target = (column * self.problem.targets).long()[:, None]
 
-        most = min(LEADS_PER_TOKEN, -(-LEADS_PER_WINDOW // self.tokens))
-        leads = self.horizon if self.tokens == 1 else min(self.horizon, most)
-        jitter = torch.rand(self.tokens, leads, generator=generator, device=device)
-        spaced = (torch.arange(leads, device=device) + jitter) * (self.horizon / leads)
-        return Picks(series, step, target, torch.ones(count, device=device)), spaced.long().clamp_(
-            max=self.horizon - 1
-        ) + 1
+        # Earlier tokens would read the inputs that came true, and not the issue that their own origin had.
+        tokens = 1 if self.windows.panel.issues else self.tokens
+        most = min(LEADS_PER_TOKEN, -(-LEADS_PER_WINDOW // tokens))
+        leads = self.horizon if tokens == 1 else min(self.horizon, most)
+        jitter = torch.rand(tokens, leads, generator=generator, device=device)
+        spaced = ((torch.arange(leads, device=device) + jitter) * (self.horizon / leads)).long()
+        return Picks(series, step, target, torch.ones(count, device=device)), spaced.clamp_(max=self.horizon - 1) + 1
 
     def validation(self, most: int = VALIDATION_WINDOWS) -> Picks:
         """Windows whose targets all lie after the training data."""

@@ -18,9 +18,12 @@ from longcast.disk.files import check_writable, replacing
 from longcast.disk.fingerprints import fingerprint, json_in_version_1, repr_in_version_1
 from longcast.engine import Engine
 from longcast.errors import LongcastError
+from longcast.evaluation.calendar import Calendar
 from longcast.evaluation.folds import Plan
+from longcast.ingest.as_of import AUTO, OWN, shared_end, stated_tick
 from longcast.model.fitted import Fitted
-from longcast.model.request import Request
+from longcast.model.request import Request, Tuned
+from longcast.predictors import registry
 from longcast.training.loop import PATIENCE, usual_steps
 from longcast.training.settings import OF_THE_RUN
 from longcast.tuning.limits import Limits
@@ -33,11 +36,36 @@ FEWEST_FITS = 12  # that a time limit must have room for
 
 
 def tuned(engine: Engine, model: ModelConfig, request: Request, limits: Limits) -> tuple[Fitted, pd.DataFrame]:
+    """A fit with the best settings, and the trials."""
+    until = stated_tick(request.as_of, engine.extent.timeline)
+    model, request, choice, trials = searched(engine, until, model, request, limits)
+    if limits.out:
+        _write_config(limits.out, model, request.replace(layout=engine.source.layout))
+    fitted = engine.fit(model, request)
+    return replace(fitted, outcome=replace(fitted.outcome, choice=f"{choice} {fitted.outcome.choice}".strip())), trials
+
+
+def tuned_again(engine: Engine, until: int, request: Request) -> tuple[ModelConfig, Request]:
+    """The settings that the search behind this request finds when it sees nothing after the tick `until`."""
+    assert request.tuned
+    stated = Request(**request.tuned.request)
+    stated = stated.replace(
+        training=stated.training.replace(**request.training.model_dump(include=OF_THE_RUN))
+    )
+    return searched(engine, until, registry.model_config(request.tuned.model), stated, Limits(**request.tuned.limits))[
+        :2
+    ]
+
+
+def searched(
+    engine: Engine, until: int | None, model: ModelConfig, request: Request, limits: Limits
+) -> tuple[ModelConfig, Request, str, pd.DataFrame]:
+    """The best settings for the table up to the tick `until`, a sentence on them, and the trials."""
     deadline = time.perf_counter() + (limits.time_limit or math.inf)
     for path in filter(None, [limits.study, limits.out]):
         check_writable(path)
     stated = _stated(model, request)
-    folds = Folds(engine, model, request, limits)
+    folds = Folds(engine, until, model, request, limits)
     with Study.opened(limits.study, folds.subjects(), request.training.seed) as study:
         defaults = study.remembered("defaults", folds.of_defaults)
         ladders = {name: ladder for name, ladder in defaults["space"].items() if name not in stated}
@@ -50,23 +78,28 @@ def tuned(engine: Engine, model: ModelConfig, request: Request, limits: Limits) 
 
         study.run(ladders, score, len(folds.backs), limits.trials, deadline, defaults["seconds"])
         (changes, loss), trials = study.best, study.table()
+    extent, series = folds.extent, np.flatnonzero(folds.extent.ends)
+    search = Tuned(
+        until=int(extent.timeline.instants(series, extent.ends[series] - 1).max()),
+        model=registry.described(model),
+        request=request.replace(training=request.training.replace(checkpoint=None)).model_dump(mode="json"),
+        limits=limits.model_dump(include={"trials", "time_limit", "folds"}),
+    )
     model, request = folds.settings(changes)
     choice = (
         f"Tuning chose {described(changes)} in {len(trials)} trials, at {loss:.3f} of the defaults' validation loss."
     )
     log.info(choice)
-    if limits.out:
-        _write_config(limits.out, model, request.replace(layout=engine.source.layout))
-    fitted = engine.fit(model, request)
-    return replace(fitted, outcome=replace(fitted.outcome, choice=f"{choice} {fitted.outcome.choice}".strip())), trials
+    return model, request.replace(tuned=search), choice, trials
 
 
 class Folds:
     """Folds at the end of the table, newest first. Each is forecast by a fit on the steps before it."""
 
-    def __init__(self, engine: Engine, model: ModelConfig, request: Request, limits: Limits) -> None:
-        self.engine, self.model, self.request = engine, model, request
-        lengths, horizon = np.maximum(engine.extent.ends - engine.extent.starts, 0), request.horizon
+    def __init__(self, engine: Engine, until: int | None, model: ModelConfig, request: Request, limits: Limits) -> None:
+        extent = engine.extent.until(until)
+        self.engine, self.extent, self.model, self.request = engine, extent, model, request
+        lengths, horizon = np.maximum(extent.ends - extent.starts, 0), request.reach(extent.timeline.grid)
         if lengths.max() < 3 * horizon + 1:
             raise LongcastError(
                 f"Tuning needs a series of at least {3 * horizon + 1:,} steps for this horizon, and the longest has "
@@ -75,7 +108,10 @@ class Folds:
         most = max(min(MOST_WINDOWS, MOST_FORECASTS // len(lengths)), 1)
         windows = int(np.clip(FOLD_SHARE * np.median(lengths) // horizon, 1, most))
         count = int(np.clip(lengths.max() // 2 // (windows * horizon), 1, limits.folds))  # half is left to train on
-        self.plan = Plan(horizon=horizon, windows=count * windows)
+        # Dates that few series share would leave most of them out of the score.
+        is_dated = request.as_of != OWN and shared_end(extent.timeline, extent.ends, horizon) is not None
+        plan = Plan(horizon=request.horizon, gap=request.gap, as_of=AUTO if is_dated else OWN, windows=count * windows)
+        self.cutoffs = Calendar(extent, plan, until).cutoffs()
         self.backs = [range(fold * windows, (fold + 1) * windows) for fold in range(count)]
         self.steps = request.training.steps or usual_steps(int(lengths.sum()) * len(engine.source.layout.roles.target))
         self.fit_limit = limits.time_limit and min(
@@ -103,9 +139,9 @@ class Folds:
         level = log.level
         log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
         try:
-            stops = self.engine.extent.stops(self.plan, backs[-1])
-            fitted = self.engine.fit(model, request.replace(training=training), stops)
-            return float(self.engine.backtest(fitted, self.plan, backs).losses().sum()), fitted
+            cutoffs = self.cutoffs[len(self.cutoffs) - backs.stop : len(self.cutoffs) - backs.start]
+            fitted = self.engine.fit(model, request.replace(training=training), cutoffs.stops(self.extent))
+            return float(self.engine.backtest(fitted, cutoffs).losses().sum()), fitted
         finally:
             log.setLevel(level)
 
@@ -115,7 +151,8 @@ class Folds:
         started = time.perf_counter()
         losses, fits = zip(*(self.loss({}, fold) for fold in range(len(self.backs))), strict=True)
         source = self.engine.source
-        positive = not any((p.numbers(name) < 0).any() for p in source.parts() for name in source.layout.roles.target)
+        parts, targets = source.between(0 * self.extent.ends, self.extent.ends), source.layout.roles.target
+        positive = not any((part.numbers(name)[rows] < 0).any() for part, rows in parts for name in targets)
         ladders = space(fits[0].predictor.config, fits[0].problem, steps=self.steps, positive=positive)
         return {"losses": losses, "seconds": (time.perf_counter() - started) / len(losses), "space": ladders}
 
@@ -126,6 +163,7 @@ class Folds:
         hashes = [
             pd.util.hash_pandas_object(part.column(name), index=False).to_numpy().sum()
             for name in filter(None, names)
+            if source.has(name)
             for part in source.parts()
         ]
         free = {"training": OF_THE_RUN}
@@ -147,7 +185,7 @@ def _write_config(path: Path, model: ModelConfig, request: Request) -> None:
     how: dict[str, Any] = {"mode": "json", "exclude_defaults": True}
     layout = request.layout.model_dump(exclude={"grid"}, **how)
     settings = layout.pop("roles") | layout.pop("reading", {}) | layout
-    settings |= request.model_dump(mode="json", exclude={"layout", "training"}, exclude_none=True)
+    settings |= request.model_dump(mode="json", exclude={"layout", "training", "tuned"}, exclude_none=True)
     settings.setdefault("lower_bound", "none")
     settings["model"] = {"name": model.name} | model.model_dump(**how)
     settings["training"] = request.training.model_dump(exclude=OF_THE_RUN, **how)
