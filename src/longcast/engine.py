@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from longcast.data.config import ModelConfig
 from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Cutoffs, Extent
-from longcast.explain.explanation import Explanation
+from longcast.explain.explanation import write_report
 from longcast.ingest.as_of import longest_delay, stated_tick
 from longcast.ingest.future import Need, Outlook, check_all_issued, check_issued, outlook_of
 from longcast.ingest.left_out import NO_VALUES, NO_WINDOW, besides, listed, together, without_history
@@ -75,7 +76,9 @@ class Engine:
             return old
         whole = gathered([lightened(old, shown_history(steps)), new])
         left_out = besides(old.left_out, new.panel.timeline)
-        return replace(whole, omitted=left_out, reporter=lambda _, path: old.report(path))
+        return replace(
+            whole, omitted=left_out, reporter=lambda own, path, **options: old.report(path, shown=own, **options)
+        )
 
     def from_history(self, fitted: Fitted, need: Need) -> Forecast:
         """The forecast of the series that have recent values. The others are left out."""
@@ -119,8 +122,8 @@ class Engine:
         unscored = listed(timeline, backtest.targets, np.tile(unused, (len(backtest.targets), 1)), NO_WINDOW)
         return self._delivered(fitted, backtest, self.source.spans[1] == 0, unscored)
 
-    def report(self, fitted: Fitted, result: Forecast, path: PathLike) -> None:
-        Explanation(fitted, self.source, result).report(path)
+    def report(self, fitted: Fitted, result: Forecast, path: PathLike, **options: Any) -> None:
+        write_report(fitted, self.source, result, path, **options)
 
     def _delivered(self, fitted: Fitted, result: Result, empty: np.ndarray, *left_out: pd.DataFrame | None) -> Result:
         """Without the `[target, series]` that are `empty` of values, and able to report."""

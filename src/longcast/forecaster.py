@@ -20,6 +20,7 @@ from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.calendar import Calendar
 from longcast.evaluation.folds import Cutoffs, Extent, Plan, folds, reads_past
 from longcast.explain.explanation import Explanation
+from longcast.explain.references import References
 from longcast.export.graph import onnx_inputs
 from longcast.ingest.aggregate import Aggregate
 from longcast.ingest.as_of import AUTO, OWN
@@ -210,11 +211,21 @@ class Forecaster:
         assert result, "there is always a fold"
         return _announced(replace(result, refitted=fitted is not self._result))
 
-    def explain(self, table: Table, future: Table | None = None, *, as_of: Time | None = None) -> Explanation:
-        """Explain the forecast that `predict` makes from the same tables."""
+    def explain(
+        self,
+        table: Table,
+        future: Table | None = None,
+        *,
+        as_of: Time | None = None,
+        reference: References | None = None,
+    ) -> Explanation:
+        """Explain the forecast that `predict` makes from the same tables.
+
+        `reference` gives the value that a known input's effect is measured against, such as `{"price": 5}`.
+        """
         engine = Engine(table, self.fitted.schema.layout, future)
         forecast = engine.from_history(self.fitted, self._need(None, as_of))
-        return Explanation(self.fitted, engine.source, _announced(forecast))
+        return Explanation(self.fitted, engine.source, _announced(forecast), reference)
 
     def tune(
         self,

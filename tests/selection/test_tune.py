@@ -96,7 +96,7 @@ def test_the_command_writes_a_config_that_gives_the_same_model(cli):
     assert "--save" in cli("tune", "t.csv", *flags, "--out", "model.longcast")[2]
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "chronos-2"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if not name.startswith("chronos")])
 def test_every_rung_of_every_space_is_a_valid_setting(name):
     fitted = forecaster(name, steps=0).fit(daily(wave()))
     ladders = space(fitted.config, fitted.fitted.problem, steps=300, positive=True)

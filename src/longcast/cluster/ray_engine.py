@@ -128,7 +128,7 @@ class RayEngine(Engine):
         results = buckets.each(apply, **{"num_gpus": 1} if on_gpus else {})
         if NEEDS_ALL in results:
             return here()
-        return replace(gathered(results), reporter=lambda _, path: here().report(path))
+        return replace(gathered(results), reporter=lambda _, path, **options: here().report(path, **options))
 
     @cached_property
     def _history(self) -> Buckets:

@@ -12,6 +12,7 @@ from longcast.data.panel import Origins, Panel
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.evaluation.metrics import TURN_SIZE, TURN_WITHIN, Truth, points, scores, turns
+from longcast.model import showing
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, Join
 from longcast.predictors.naive import NaivePredictor, SeasonalNaive
@@ -94,12 +95,12 @@ class Backtest(Forecast):
         real, found, called, right = (int(part.sum()) for _, part in turns(self.truth, self.median, size, within))
         return {"precision": right / (called or np.nan), "recall": found / (real or np.nan), "turns": real}
 
-    def plot(self, path: PathLike | None = None, *, series: int = 6, history: int | None = None) -> "Figure":
+    def plot(
+        self, path: PathLike | None = None, *, series: showing.Chosen = 6, history: int | None = None, ax: Any = None
+    ) -> "Figure":
         """As for a forecast; and below, the first target's error and coverage by step beside seasonal naive's."""
-        from longcast.report.pictures import forecast_figure
-
         steps = self.steps_beside_baseline if len(self.values) >= FEWEST_FOR_STEPS else None
-        return forecast_figure(self._charts(series, history), steps, self.nominal).saved(path)
+        return showing.picture(self, path, series, history, ax, steps)
 
     @property
     def steps_beside_baseline(self) -> dict[str, pd.DataFrame]:
@@ -114,6 +115,10 @@ class Backtest(Forecast):
     def __repr__(self) -> str:
         table = pd.DataFrame([self.metrics, self.baseline], [self.model, "seasonal naive"])
         return table[HEADLINE].to_string(float_format="{:.4g}".format)
+
+    def _repr_html_(self) -> str:
+        both = {self.model: self.by_target(), "seasonal naive": self.by_target(baseline=True)}
+        return showing.in_notebook(self, "Backtest", showing.side_by_side(both, HEADLINE))
 
     def _overall(self, *, baseline: bool) -> dict[str, float]:
         sums = {name: [total.sum()] for name, total in self._sums(baseline)[1].items()}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, StrictBool, model_validator
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt, StrictBool, model_validator
 
 from longcast.data.panel import Origins
 from longcast.data.problem import Gap
@@ -43,7 +43,7 @@ class Plan(Settings):
     windows: PositiveInt | None = None
     stride: Annotated[PositiveInt | str | None, STEPS_OR_PERIOD] = None
     start: Moment | None = None
-    cutoffs: Annotated[tuple[Moment, ...] | None, BeforeValidator(_listed), Field(min_length=1)] = None
+    cutoffs: Annotated[tuple[Moment, ...] | None, BeforeValidator(_listed)] = None
     delay: Gap = 0
     refit: Annotated[StrictBool | NonNegativeInt | str, STEPS_OR_PERIOD] = False
     in_sample: bool = False
@@ -52,6 +52,8 @@ class Plan(Settings):
     def _agree(self) -> Self:
         if self.refit and self.in_sample:
             raise ValueError("refit and in_sample contradict each other. Leave one of them out.")
+        if self.cutoffs == ():
+            raise ValueError("cutoffs= is empty. List a time, or leave it out.")
         if self.cutoffs and (other := next((n for n in ("windows", "stride", "start") if getattr(self, n)), None)):
             raise ValueError(f"cutoffs= lists every cutoff, so {other}= has nothing to set. Leave one of them out.")
         return self

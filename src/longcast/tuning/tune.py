@@ -49,9 +49,7 @@ def tuned_again(engine: Engine, until: int, request: Request) -> tuple[ModelConf
     """The settings that the search behind this request finds when it sees nothing after the tick `until`."""
     assert request.tuned
     stated = Request(**request.tuned.request)
-    stated = stated.replace(
-        training=stated.training.replace(**request.training.model_dump(include=OF_THE_RUN))
-    )
+    stated = stated.replace(training=stated.training.replace(**request.training.model_dump(include=OF_THE_RUN)))
     return searched(engine, until, registry.model_config(request.tuned.model), stated, Limits(**request.tuned.limits))[
         :2
     ]
