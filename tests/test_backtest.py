@@ -15,8 +15,10 @@ def test_the_baseline_and_each_target_have_known_scores():
     assert "seasonal naive" in repr(backtest)
 
 
-def test_cutoffs_count_back_from_each_series_end():
-    backtest = forecaster("naive", id="store", horizon=2).backtest(stores(A=wave(20), B=wave(6)), windows=3, stride=3)
+def test_own_cutoffs_count_back_from_each_series_end():
+    own = forecaster("naive", id="store", horizon=2, as_of="own")
+    with pytest.warns(lc.LongcastWarning, match="its own cutoffs"):
+        backtest = own.backtest(stores(A=wave(20), B=wave(6)), windows=3, stride=3)
     days = backtest.to_pandas().groupby("store").cutoff.agg(lambda cutoffs: sorted(set(cutoffs.dt.day)))
     assert days.to_dict() == {"A": [12, 15, 18], "B": [1, 4]}
 
@@ -35,7 +37,7 @@ def test_a_model_is_never_scored_on_what_it_trained_on_unless_asked():
 
 def test_too_many_windows_state_both_lengths():
     with pytest.raises(lc.LongcastError, match=r"need 71 steps, and the longest series has 50"):
-        forecaster("naive").backtest(daily(wave(50)))
+        forecaster("naive").backtest(daily(wave(50)), 10)
 
 
 def test_a_series_too_short_to_score_is_named():

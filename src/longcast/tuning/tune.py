@@ -50,9 +50,8 @@ def tuned_again(engine: Engine, until: int, request: Request) -> tuple[ModelConf
     assert request.tuned
     stated = Request(**request.tuned.request)
     stated = stated.replace(training=stated.training.replace(**request.training.model_dump(include=OF_THE_RUN)))
-    return searched(engine, until, registry.model_config(request.tuned.model), stated, Limits(**request.tuned.limits))[
-        :2
-    ]
+    model, limits = registry.model_config(request.tuned.model), Limits(**request.tuned.limits)
+    return searched(engine, until, model, stated, limits)[:2]
 
 
 def searched(
@@ -81,7 +80,7 @@ def searched(
         until=int(extent.timeline.instants(series, extent.ends[series] - 1).max()),
         model=registry.described(model),
         request=request.replace(training=request.training.replace(checkpoint=None)).model_dump(mode="json"),
-        limits=limits.model_dump(include={"trials", "time_limit", "folds"}),
+        limits=limits.replace(study=None, out=None).model_dump(),
     )
     model, request = folds.settings(changes)
     choice = (
