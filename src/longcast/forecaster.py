@@ -36,6 +36,7 @@ from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, Result
 from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
+from longcast.online.surprises import FALSE_ALARMS
 from longcast.output.bounds import LowerBound
 from longcast.output.ceiling import UpperBound
 from longcast.predictors.registry import model_config
@@ -252,16 +253,19 @@ class Forecaster:
         self._model, self._request = self._result.model, self._result.request
         return self
 
-    def stream(self, history: Table, *, adapt: bool = False, threshold: float = 1.5) -> Stream:
+    def stream(
+        self, history: Table, *, adapt: bool = False, threshold: float = 1.5, false_alarms: float = FALSE_ALARMS
+    ) -> Stream:
         """Start from this history, and take further rows as they come.
 
         The stream reports drift when its recent error passes `threshold` times its usual one. With `adapt`, it also
-        adjusts its intervals, and on drift fine-tunes its own copy of the model.
+        adjusts its intervals, and on drift fine-tunes its own copy of the model. `false_alarms` is the share of a
+        healthy series' steps that may be listed in `surprises`; 0 turns that watch off.
         """
         if self._request.layout.issued or self._request.as_of not in (AUTO, OWN):
             setting = "issued" if self._request.layout.issued else "a time as as_of"
             raise LongcastError(f"A stream cannot use a model that was fitted with {setting}. Call predict instead.")
-        return Stream.start(self.fitted, history, Watch(adapt=adapt, threshold=threshold))
+        return Stream.start(self.fitted, history, Watch(adapt=adapt, threshold=threshold, false_alarms=false_alarms))
 
     def finetune(
         self, table: Table, future: Table | None = None, *, steps: int = finetuning.STEPS, validation: Validation = None

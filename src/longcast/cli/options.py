@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 
 import longcast as lc
 from longcast.cli.plugins import run_plugins
+from longcast.disk.text import as_utf8
 from longcast.errors import LongcastError, suggestion
 
 Flags = dict[str, Any]
@@ -126,6 +127,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "max_series": (int, "The most series in a request or a stream; 10,000 by default."),
         "max_streams": (int, "The most streams; 100 by default."),
         "max_queue": (int, "The most requests that wait; 64 by default."),
+        "max_queue_mb": (float, "The most that their bodies may add up to; 256 by default."),
     },
     "Output": {"out": (Path, "The file to write. A table is .csv, .tsv, .parquet, .xlsx or .json; CSV if left out.")},
     "General": {
@@ -237,7 +239,7 @@ def _settings(given: Flags) -> Flags:
 
 def _read_config(path: Path) -> Flags:
     try:
-        loaded = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        loaded = tomllib.loads(as_utf8(path.read_bytes(), None)[0].decode())  # PowerShell's > writes UTF-16
     except (OSError, ValueError) as error:
         raise LongcastError(
             f"Cannot read the config file {path}: {error}. Correct it, or leave out --config."

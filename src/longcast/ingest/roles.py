@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import BeforeValidator, model_validator
 
 from longcast.data.panel import INPUT_ROLES
+from longcast.data.problem import MAX_TARGETS
 from longcast.disk.scratch import BLOCK
 from longcast.errors import LongcastError, listing
 from longcast.settings import Settings
@@ -37,6 +38,11 @@ class Roles(Settings):
 
     @model_validator(mode="after")
     def _one_part_each(self) -> Self:
+        if len(self.target) > MAX_TARGETS:
+            raise ValueError(
+                f"There are {len(self.target):,} targets, and the limit is {MAX_TARGETS:,}. "
+                "Put the series in rows, with an id column."
+            )
         parts: dict[str, str] = {}
         for role in ("time", "target", "id", *INPUT_ROLES, "weight"):
             for name in _names(getattr(self, role)):

@@ -43,6 +43,7 @@ class Fitted:
     series: np.ndarray
     trained_until: np.ndarray
     seen_until: np.ndarray
+    sizes: np.ndarray | None = None  # [series, target, least or greatest] to notice a change of units
 
     @property
     def problem(self) -> Problem:

@@ -21,6 +21,7 @@ from longcast.ingest.split import split_targets
 from longcast.ingest.starts import stated_starts
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
+from longcast.model.sizes import size_ranges
 from longcast.output.bounds import Floor, never_negative
 from longcast.output.ceiling import Ceiling
 from longcast.output.levels import inner_levels
@@ -69,6 +70,7 @@ def fit_model(
     ceiling = Ceiling(request.stated_ceiling(schema))
     if request.upper_bound == "auto":
         ceiling = Ceiling.learn(panel, list(map(schema.layout.percent.get, schema.layout.roles.target)))
+    sizes = size_ranges(panel)
     panel = transformed(panel, request.log1p)
     train_ends = np.maximum(split - starts, 0)
 
@@ -111,7 +113,7 @@ def fit_model(
     log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
     never = np.iinfo(np.int64).min
     until = (np.where(ends > 0, timeline.instants(np.arange(len(ends)), end - 1), never) for end in (split, ends))
-    return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), *until)
+    return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), *until, sizes)
 
 
 def _trained(

@@ -63,6 +63,8 @@ def packed(fitted: Fitted) -> Contents:
     }
     arrays = {name: getattr(fitted, name) for name in BY_SERIES} | prefixed(WEIGHTS, weights)
     arrays["history"] = fitted.outcome.history.to_numpy()
+    if fitted.sizes is not None:
+        arrays["sizes"] = fitted.sizes
     if fitted.output.ceiling.varies:
         arrays |= prefixed(CEILING, {name: getattr(fitted.output.ceiling, name) for name in OF_CEILING})
     if fitted.output.factors is not None:
@@ -94,6 +96,6 @@ def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) ->
         findings = [Finding(**finding) for finding in manifest["findings"]]
         outcome = Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"])
         by_series = {name: arrays[name] for name in BY_SERIES}
-        return Fitted(model, request, schema, predictor, output, outcome, **by_series)
+        return Fitted(model, request, schema, predictor, output, outcome, **by_series, sizes=arrays.get("sizes"))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise LongcastError(f"{path} holds a model that this longcast cannot build: {error}") from error
