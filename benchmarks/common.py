@@ -130,5 +130,5 @@ class LongHorizon:
         windows = (len(self.table) - self.test - forecaster.horizon) // stride + 1
         backtest = forecaster.backtest(self.table, windows=windows, stride=stride)
         assert not backtest.refitted
-        actual, mean = backtest.truth.actual, backtest.median if backtest.mean is None else backtest.mean
+        actual, mean = backtest.truth.actual, backtest.mean if backtest.learnt_mean else backtest.median
         return {"mse": np.nanmean((mean - actual) ** 2), "mae": np.nanmean(np.abs(backtest.median - actual))}

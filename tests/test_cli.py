@@ -94,7 +94,7 @@ def test_a_repeated_flag_makes_a_list(cli, table):
         0.75,
     )
     assert set(parsed(out).target) == {"y", "price"}
-    assert list(parsed(out))[-2:] == ["q0.25", "q0.75"]
+    assert list(parsed(out))[-3:] == ["q0.25", "q0.75", "mean"]
 
 
 def test_a_saved_model_reads_tables_as_it_was_told_to(cli):

@@ -332,8 +332,7 @@ class TestAlignment:
     def test_columns_and_order(self, model):
         table = stores(B=wave(), A=wave()).assign(other=1.0)
         result = forecast(model, table, id="store", target=["y", "other"])
-        mean = ["mean"] if model is MODELS["timer-xl-published"] else []  # its loss is the squared error
-        assert list(result) == ["store", "date", "cutoff", "target", "forecast", *LEVELS, *mean]
+        assert list(result) == ["store", "date", "cutoff", "target", "forecast", *LEVELS, "mean"]
         assert_frame_equal(result, result.sort_values(["store", "target", "date"], ignore_index=True))
         assert (result.cutoff == table.date.max()).all()
         assert (result[result.target == "other"].forecast == 1).all()

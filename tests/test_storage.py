@@ -31,14 +31,14 @@ def test_models_stored_in_each_format_version_forecast_as_they_did(path, tmp_pat
     lc.load(path).save(tmp_path / "again")
     for file in (path, tmp_path / "again"):
         result = lc.load(file).predict(STORED / "table.csv").to_pandas()
-        assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
+        assert_frame_equal(result.drop(columns="mean"), expected, check_dtype=False, rtol=1e-4)
 
 
 def test_a_stored_stream_carries_on():
     table = lc.read(STORED / "table.csv")
     result = lc.Stream.load(STORED / "v1.stream").update(table.groupby("store").tail(20)).predict().to_pandas()
     expected = pd.read_csv(STORED / "v1-timer-xl.csv", parse_dates=["date", "cutoff"])
-    assert_frame_equal(result, expected, check_dtype=False, rtol=1e-4)
+    assert_frame_equal(result.drop(columns="mean"), expected, check_dtype=False, rtol=1e-4)
 
 
 def test_a_stored_checkpoint_resumes(tmp_path):
@@ -92,7 +92,8 @@ def test_a_stored_server_folder_opens_with_its_journal_and_adapted_weights(tmp_p
     expected = pd.read_csv(STORED / "v1-server.csv", parse_dates=["date", "cutoff"])
     for _ in range(2):  # closing writes it in the current version
         journal = Journal(folder, "cpu")
-        assert_frame_equal(journal.open["shop"].predict().to_pandas(), expected, check_dtype=False, rtol=1e-4)
+        result = journal.open["shop"].predict().to_pandas()
+        assert_frame_equal(result.drop(columns="mean"), expected, check_dtype=False, rtol=1e-4)
         journal.close()
 
 

@@ -22,6 +22,7 @@ from longcast.ingest.periods import most_steps, steps_in
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.ingest.supply import source_with
+from longcast.model.background import all_readings, static_columns
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
 from longcast.model.forecast import Forecast, Result, shown_history
@@ -76,9 +77,11 @@ class Engine:
             return old
         whole = gathered([lightened(old, shown_history(steps)), new])
         left_out = besides(old.left_out, new.panel.timeline)
-        return replace(
-            whole, omitted=left_out, reporter=lambda own, path, **options: old.report(path, shown=own, **options)
-        )
+
+        def report(shown: Forecast, path: PathLike, **options: Any) -> None:
+            old.report(path, shown=shown, **options)
+
+        return replace(whole, omitted=left_out, reporter=report, history=old.history)
 
     def from_history(self, fitted: Fitted, need: Need) -> Forecast:
         """The forecast of the series that have recent values. The others are left out."""
@@ -88,19 +91,16 @@ class Engine:
         empty = self.source.spans[1] == 0
         if stated_tick(need.as_of, panel.timeline) is not None:
             empty = panel.moments(panel.ends)[0].T == 0
-        return self._delivered(
-            fitted, forecast, empty, outlook.left_out, without_history(panel.timeline, self.source.future)
-        )
+        new = without_history(panel.timeline, self.source.future)
+        return self._delivered(fitted, forecast, empty, outlook.left_out, new)
 
     def backtest(self, fitted: Fitted, cutoffs: Cutoffs) -> Backtest:
         """Forecast from all these cutoffs in one batch, and score the forecasts."""
         plan, timeline, future = cutoffs.plan, self.extent.timeline, self.source.future
         check_issued(fitted.schema.layout, has_future=future is not None)
         extent = self.extent.until(cutoffs.until)
-        steps, delay = (
-            plan.gap + most_steps(plan.horizon, timeline.grid),
-            longest_delay(timeline.grid, fitted.problem.horizon),
-        )
+        steps = plan.gap + most_steps(plan.horizon, timeline.grid)
+        delay = longest_delay(timeline.grid, fitted.problem.horizon)
         origins, cutoff = cutoffs.origins(extent, delay)
         ends = extent.ends.copy()
         np.maximum.at(ends, origins.series, origins.step + 1)  # a series may be late at the last cutoffs
@@ -131,7 +131,8 @@ class Engine:
             result.hide(empty.T[result.origins.series, None])
             left_out = listed(result.panel.timeline, result.targets, empty, NO_VALUES), *left_out
         omitted = together(left_out) if any(part is not None for part in left_out) else None
-        return replace(result, omitted=omitted, reporter=partial(self.report, fitted))
+        static, history = partial(static_columns, self.source), partial(all_readings, self.source)
+        return replace(result, omitted=omitted, reporter=partial(self.report, fitted), static=static, history=history)
 
 
 ENGINE: ContextVar[Callable[[Table, Layout, Table | None], Engine]] = ContextVar("engine", default=Engine)

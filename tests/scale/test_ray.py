@@ -18,6 +18,7 @@ import longcast as lc
 from longcast.cluster import training
 from longcast.cluster.ray_engine import RayEngine
 from longcast.engine import Engine
+from longcast.evaluation.calendar import Calendar
 from longcast.evaluation.folds import Plan
 from longcast.model.gathering import gathered, lightened
 
@@ -101,7 +102,7 @@ def test_buckets_with_closed_days_or_no_values_gather_as_one():
     table = table[(table.store != "A") | (table.date.dt.day_of_week < 6)]
     whole = (fitted := forecaster("naive", id="store").fit(table)).predict(table)
     parts = [
-        Engine(rows, fitted.fitted.schema.layout).predict(fitted.fitted, None, 7) for _, rows in table.groupby("store")
+        Engine(rows, fitted.fitted.schema.layout).predict(fitted.fitted, fitted.fitted.need()) for _, rows in table.groupby("store")
     ]
     together = gathered([lightened(part, 10) for part in parts])
     assert_frame_equal(together.to_pandas(), whole.to_pandas())
@@ -110,9 +111,10 @@ def test_buckets_with_closed_days_or_no_values_gather_as_one():
 
 def test_a_bucket_whose_series_are_too_short_for_a_window_adds_none():
     table = stores(A=wave(), B=wave(5), C=wave(90, 1))
-    fitted, plan = forecaster("linear", id="store").fit(table), Plan(horizon=7, windows=3)
+    fitted = forecaster("linear", id="store").fit(table)
+    cutoffs = Calendar(Engine(table, fitted.fitted.schema.layout).extent, Plan(horizon=7, windows=3)).cutoffs()
     buckets = [Engine(table[table.store == name], fitted.fitted.schema.layout) for name in "CBA"]
-    whole = gathered([lightened(bucket.backtest(fitted.fitted, plan, range(3)), 40) for bucket in buckets])
+    whole = gathered([lightened(bucket.backtest(fitted.fitted, cutoffs), 40) for bucket in buckets])
     expected = fitted.backtest(table, 3, in_sample=True)
     assert_frame_equal(whole.to_pandas(), expected.to_pandas())
     assert_frame_equal(whole.by_series(), expected.by_series())

@@ -43,7 +43,7 @@ def points(truth: Truth, forecast: Forecast) -> Points:
     actual, median, levels = truth.actual, forecast.median, forecast.quantiles or (0.5,)
     present, error, size = ~np.isnan(actual), np.abs(median - actual), np.abs(actual)
     yield from {"points": present, "missing": ~present & ~np.isnan(median), "size": size, "absolute": error}.items()
-    yield "squared", (error if forecast.mean is None else forecast.mean - actual) ** 2
+    yield "squared", (forecast.means - actual if forecast.learnt_mean else error) ** 2
     yield "signed", median - actual
     for name, unit in (("mape", size), ("smape", (size + np.abs(median)) / 2), ("mase", truth.season_change)):
         yield name, error / np.where(unit > 0, unit, np.nan)

@@ -44,7 +44,7 @@ class Bridge:
             for block in scratch.blocks(len(own.step), (width + lag + horizon) * panel.targets.shape[1]):
                 windows = panel.excerpt(own.take(block), width, self.steps_ahead(lag + horizon) - lag)
                 bridged = self._from_last_reading(windows, lag, ahead, horizon)
-                parts.append(replace(_after(bridged, lag), panel=panel, origins=own.take(block)))
+                parts.append(replace(bridged, panel=panel, origins=own.take(block)))
         return parts[0].merged(parts[1:])
 
     def _newer(self, panel: Panel, origins: Origins, lags: np.ndarray, fresh: int) -> np.ndarray:
@@ -59,7 +59,7 @@ class Bridge:
         return newer
 
     def _from_last_reading(self, windows: Panel, lag: int, newer: int, horizon: int) -> Forecast:
-        """The `lag + horizon` steps after it."""
+        """Of windows whose last reading lies `lag` steps before their end."""
         last, steps = int(windows.ends[0]) - 1 - lag, lag + horizon
         targets = windows.targets.reshape(len(windows.ends), -1, windows.targets.shape[1])
 
@@ -85,15 +85,6 @@ class Bridge:
             widened = median + np.sign(normal) * np.hypot(informed.values - median, carried)
             # Both forecasts keep within the target's bounds, so whatever lies between them does too.
             widest = np.minimum(informed.values, blind)[..., :1], np.maximum(informed.values, blind)[..., -1:]
-            for name, array in _by_step(replace(informed, values=widened.clip(*widest))).items():
-                getattr(forecast, name)[:, hop:] = array
-        return forecast
-
-
-def _by_step(forecast: Forecast) -> dict[str, np.ndarray]:
-    """Its `[O, H, ...]` arrays."""
-    return {name: value for name, value in vars(forecast).items() if isinstance(value, np.ndarray)}
-
-
-def _after(forecast: Forecast, steps: int) -> Forecast:
-    return replace(forecast, **{name: array[:, steps:] for name, array in _by_step(forecast).items()})  # type: ignore[arg-type]
+            forecast.values[:, hop:], forecast.means[:, hop:] = widened.clip(*widest), informed.means
+            forecast = replace(forecast, margins=None)  # which then follow from the quantiles
+        return forecast.mapped(lambda array: array[:, lag:])

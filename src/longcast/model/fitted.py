@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +20,11 @@ from longcast.errors import LongcastError
 from longcast.ingest.future import Need, Outlook
 from longcast.ingest.schema import Schema
 from longcast.model.bridging import Bridge
+from longcast.model.background import decoded_static
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
 from longcast.networks.base import Internals
+from longcast.output.margins import Margins
 from longcast.output.stage import Output, transformed
 from longcast.predictors.base import Outcome, Predictor
 from longcast.predictors.protocols import Explainable, before_refit, explained
@@ -66,11 +69,6 @@ class Fitted:
         assert self.schema.layout.grid
         return max(self.problem.lookback, reach(self.schema.layout.grid, self.output.zeros.looks))
 
-    @property
-    def gives_mean(self) -> bool:
-        """Under log1p it is the mean of the logarithm that was learnt, which says little of the target's."""
-        return self.problem.learns_mean and not self.output.log1p
-
     def need(self, horizon: int | str | None = None, as_of: str | None = None) -> Need:
         """By default, for the horizon and the date that it was fitted with."""
         assert self.schema.layout.grid
@@ -99,14 +97,15 @@ class Fitted:
         """
         observes = bool(self.problem.observed) and "observed" in self.predictor.config.roles
         bridge = Bridge(self._direct, self.history, self.predictor.steps_ahead, self.problem.gap, observes)
-        return bridge.forecast(panel, origins, horizon, delay, fresh)
+        forecast = bridge.forecast(panel, origins, horizon, delay, fresh)
+        return replace(forecast, static=partial(decoded_static, self.schema, panel))
 
     def _direct(self, panel: Panel, origins: Origins, horizon: int) -> Forecast:
         problem, levels = self.problem, self.output.levels
         seen = transformed(panel, self.output.log1p)
         shape = horizon, problem.targets, len(levels)
         values = scratch.empty((len(origins.series), *shape))
-        mean = scratch.empty(values.shape[:-1]) if self.gives_mean else None
+        mean, knots = (scratch.empty(values.shape[:-1] + more) for more in ((), (len(self.output.inner) + 2,)))
         for block in scratch.blocks(len(values), math.prod(shape) // BLOCKS_AT_ONCE):
             raw = self.predictor.predict(seen, origins.take(block), horizon)
             finite = np.isfinite(raw).all(axis=(1, 2, 3))
@@ -116,10 +115,13 @@ class Fitted:
                     "number. Look for wild values in it, or fit again with a lower learning_rate."
                 )
             bounds = self.output.bounds(panel, origins.take(block), problem.lookback, horizon)
-            values[block] = self.output(torch.from_numpy(raw), bounds).numpy()
-            if mean is not None:
-                mean[block] = self.output.mean(torch.from_numpy(raw), bounds).numpy()
-        return Forecast(panel, origins, values, self.schema.layout.roles.target, levels, self.request.quantiles, mean)
+            values[block], mean[block], knots[block] = self.output.whole(torch.from_numpy(raw), bounds)
+        return Forecast(
+            *(panel, origins, values, self.schema.layout.roles.target, levels, self.request.quantiles, mean),
+            margins=Margins(knots, self.output.inner, self.output.log1p),
+            residuals=self.output.residuals,
+            learnt_mean=problem.learns_mean and not self.output.log1p,
+        )
 
     def internals(self, panel: Panel, origins: Origins) -> Iterator[Internals]:
         """Nothing, for a model that shows none."""

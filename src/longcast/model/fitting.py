@@ -22,9 +22,10 @@ from longcast.ingest.starts import stated_starts
 from longcast.model.fitted import Fitted
 from longcast.model.request import Request
 from longcast.model.sizes import size_ranges
+from longcast.networks.base import NetworkConfig
 from longcast.output.bounds import Floor, never_negative
 from longcast.output.ceiling import Ceiling
-from longcast.output.levels import inner_levels
+from longcast.output.levels import inner_levels, is_intermittent
 from longcast.output.stage import Output, transformed
 from longcast.output.zeros import Zeros
 from longcast.predictors.base import Outcome, Predictor
@@ -74,13 +75,15 @@ def fit_model(
     panel = transformed(panel, request.log1p)
     train_ends = np.maximum(split - starts, 0)
 
+    # Each level slows a network's training, so one that is asked for by name learns more only where it must.
+    whole = not isinstance(model, NetworkConfig) or is_intermittent(panel.targets)
     problem = problem_of(
         schema,
         panel,
         train_ends,
         horizon=horizon,
         gap=request.gap,
-        levels=request.levels if resumed else inner_levels(request.levels),
+        levels=request.levels if resumed else inner_levels(request.levels, whole=whole),
         lookback=request.lookback,
         seasons=request.season,
         centre=request.centre,

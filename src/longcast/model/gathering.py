@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ def lightened(result: Result, steps: int) -> Result:
     owner, place = spread_out(panel.ends - cut)
     targets = panel.targets[(panel.offsets[:-1] + cut)[owner] + place]
     light = Panel.bare(panel.timeline.starting_at(cut), panel.ends - cut, targets)
-    return replace(result, panel=light, origins=Origins(series, step - cut[series]), reporter=None)
+    static, origins = partial(pd.DataFrame, result.static()), Origins(series, step - cut[series])
+    return replace(result, panel=light, origins=origins, reporter=None, static=static, history=None)
 
 
 def gathered(results: Sequence[Result]) -> Result:
@@ -38,7 +40,9 @@ def gathered(results: Sequence[Result]) -> Result:
     )
     left_out = together([result.left_out for result in results])
     left_out = left_out.sort_values([*timeline.keys, "target"], ignore_index=True)
-    return replace(first.merged(others), omitted=left_out)
+    static = pd.concat([result.static() for result in results])
+    static = static[~static.index.duplicated()]
+    return replace(first.merged(others), omitted=left_out, static=partial(pd.DataFrame, static))
 
 
 def _padded(result: Result, steps: int) -> Result:
@@ -49,7 +53,7 @@ def _padded(result: Result, steps: int) -> Result:
     def padded(array: np.ndarray) -> np.ndarray:
         return np.concatenate([array, np.full((len(array), more, *array.shape[2:]), np.nan)], axis=1)
 
-    return replace(result, values=padded(result.values), mean=None if result.mean is None else padded(result.mean))
+    return result.mapped(padded)
 
 
 def joined(timelines: Sequence[Timeline]) -> tuple[Timeline, list[np.ndarray]]:

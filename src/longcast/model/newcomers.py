@@ -4,7 +4,6 @@ Axes: S new series, K of their nearest series, H steps ahead, N targets, Q quant
 """
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 
@@ -68,8 +67,7 @@ def from_likes(fitted: Fitted, panel: Panel, offer: Source, horizon: int) -> For
         values = np.maximum(values, lowest)
     bare = Panel.bare(timeline, np.ones(len(new), np.int64), np.full((len(new), fitted.problem.targets), np.nan))
     targets, levels = schema.layout.roles.target, fitted.output.levels
-    forecast = Forecast(bare, bare.last_origins, values, targets, levels, fitted.request.quantiles)
-    return replace(forecast, mean=forecast.median.copy()) if fitted.gives_mean else forecast
+    return Forecast(bare, bare.last_origins, values, targets, levels, fitted.request.quantiles)
 
 
 def _static(schema: Schema, offer: Source, otherwise: np.ndarray) -> np.ndarray:
