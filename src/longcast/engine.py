@@ -106,7 +106,7 @@ class Engine:
         np.maximum.at(ends, origins.series, origins.step + 1)  # a series may be late at the last cutoffs
         panel = fitted.schema.panel(self.source, np.zeros_like(ends), ends, fitted.predictor.steps_ahead(steps))
         fitted.schema.warn_of_unseen(panel)
-        if not fitted.schema.layout.roles.weight:  # under which a long silence may be a stock-out
+        if cutoffs.among_others and not fitted.schema.layout.roles.weight:  # under which it may be a stock-out
             running = panel.silence(origins) <= delay
             origins, cutoff = origins.take(running), cutoff[running]
         if future and cutoffs.backs is None:

@@ -201,7 +201,13 @@ class Forecaster:
             refit: fit a copy afresh at every cutoff (True), every so many windows, or in each period such as "MS".
             in_sample: use this fitted forecaster, whatever it has read.
         """
-        schedule = {"windows": windows, "start": start, "cutoffs": cutoffs, "stride": stride, "delay": delay}
+        schedule: dict[str, Any] = {
+            "windows": windows,
+            "start": start,
+            "cutoffs": cutoffs,
+            "stride": stride,
+            "delay": delay,
+        }
         plan = self._plan(horizon, refit=refit, in_sample=in_sample, **schedule)
         engine = ENGINE.get()(table, self._result.schema.layout if self._result else self._request.layout, future)
         extent, dates = (calendar := Calendar(engine.extent, plan)).extent, calendar.cutoffs()

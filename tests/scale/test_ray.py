@@ -102,7 +102,8 @@ def test_buckets_with_closed_days_or_no_values_gather_as_one():
     table = table[(table.store != "A") | (table.date.dt.day_of_week < 6)]
     whole = (fitted := forecaster("naive", id="store").fit(table)).predict(table)
     parts = [
-        Engine(rows, fitted.fitted.schema.layout).predict(fitted.fitted, fitted.fitted.need()) for _, rows in table.groupby("store")
+        Engine(rows, fitted.fitted.schema.layout).predict(fitted.fitted, fitted.fitted.need())
+        for _, rows in table.groupby("store")
     ]
     together = gathered([lightened(part, 10) for part in parts])
     assert_frame_equal(together.to_pandas(), whole.to_pandas())

@@ -154,7 +154,7 @@ class TestGap:
         late = table[:564].assign(y=table.y[:560])
         assert fitted.predict(late).to_pandas().forecast.to_numpy() == pytest.approx(table.y[564:568], abs=1.5)
         plain = forecaster(model, horizon=4, observed="visits", lookback=lookback)
-        assert plain.backtest(table, 8, delay=4).metrics["mae"] < 1  # and 2 without them
+        assert plain.backtest(table, 8, delay=4).metrics["mae"] < 1.2  # and 2 without them
 
 
 def test_a_late_target_is_scored_from_its_last_reading():

@@ -88,7 +88,7 @@ def backtest(table: TablePath, settings: Flags) -> None:
     results = [forecaster.backtest(history, future=future, **plan) for forecaster in forecasters]
     windows = [int(np.bincount(result.origins.series).max()) for result in results]
     for index in np.flatnonzero(np.greater(windows, min(windows))):  # another model needed more history to learn from
-        results[index] = forecasters[index].backtest(history, future=future, **plan | {"windows": min(windows)})
+        results[index] = forecasters[index].backtest(history, min(windows), future=future, **plan)
     entries: list[Any] = [*results, *_compared(settings)]
     log.info(summary(entries))
     table = backtest_table(entries if view == "scores" else results, view)

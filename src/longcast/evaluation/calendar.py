@@ -32,12 +32,13 @@ class Calendar:
         self.reach = plan.gap + most_steps(plan.horizon, self.grid)
         series = np.flatnonzero(extent.ends > extent.starts)
         if not len(series):
-            until = "" if plan.as_of in (AUTO, OWN) else f" up to as_of={plan.as_of!r}"
-            raise LongcastError(f"The table has no target values{until}. Check target= and the table.")
+            limit = "" if plan.as_of in (AUTO, OWN) else f" up to as_of={plan.as_of!r}"
+            raise LongcastError(f"The table has no target values{limit}. Check target= and the table.")
         firsts, lasts = (self.timeline.ticks(series, edge[series]) for edge in (extent.starts, extent.ends - 1))
         end = shared_end(self.timeline, extent.ends, longest_delay(self.grid, self.reach))
         self.first, self.last = int(firsts.min()), int(lasts.max() if end is None else end)
         self.own = plan.as_of == OWN and not (plan.start or plan.cutoffs) and bool(plain_steps(plan.spacing, self.grid))
+        self.among_others = len(series) > 1 and not self.own
         lengths = (extent.ends - extent.starts)[series]
         self.lead = int(series[(lengths * (self.own | (lasts == self.last))).argmax()])
 
@@ -51,7 +52,7 @@ class Calendar:
             times = self._forward(plan.start) if plan.start else self._backward()
         ticks = last_ticks(self.grid, times)
         backs = self.extent.ends[self.lead] - 1 - self._steps(ticks) if self.own else None
-        return Cutoffs(plan, times, ticks, backs, self.until)
+        return Cutoffs(plan, times, ticks, backs, self.until, self.among_others)
 
     def _forward(self, start: str) -> pd.Index:
         first = times_of([start], self.timeline, "start")

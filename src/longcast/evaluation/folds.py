@@ -87,6 +87,7 @@ class Cutoffs:
     ticks: np.ndarray
     backs: np.ndarray | None  # the steps after each cutoff
     until: int | None  # the last tick that may be scored, where that is not the table's end
+    among_others: bool  # whether series share these dates, so that one that falls silent for long is left out
 
     def __len__(self) -> int:
         return len(self.ticks)

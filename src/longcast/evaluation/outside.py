@@ -34,7 +34,15 @@ def on_windows_of(backtest: Backtest, table: Table, name: str) -> Backtest:
     quantiles = tuple(level for level in backtest.quantiles if level in levels)
     naive = backtest.naive_values[..., [backtest.levels.index(level) for level in levels]]
     return replace(
-        backtest, model=name, values=values, levels=levels, quantiles=quantiles, mean=None, margins=None, learnt_mean=False, naive_values=naive
+        backtest,
+        model=name,
+        values=values,
+        levels=levels,
+        quantiles=quantiles,
+        mean=None,
+        margins=None,
+        learnt_mean=False,
+        naive_values=naive,
     )
 
 

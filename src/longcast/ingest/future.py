@@ -48,7 +48,7 @@ class Outlook(NamedTuple):
 
     @property
     def origins(self) -> Origins:
-        return self.panel.last_origins.take(self.wanted.any(axis=1))
+        return self.panel.last_origins.take(np.flatnonzero(self.wanted.any(axis=1)))
 
     def without(self, series: np.ndarray, targets: Sequence[str], reason: str) -> "Outlook":
         """With the series for which this is true left out."""

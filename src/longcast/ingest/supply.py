@@ -80,9 +80,9 @@ class Future(Source):
         owners = self._owners_of(timeline)
         for block, series, step in in_blocks(np.diff(panel.offsets)):
             wanted = timeline.instants(series, step)
-            place = np.searchsorted(instants, wanted).clip(max=len(instants) - 1)
-            found = (instants[place] == wanted) & (owners[series] >= 0)
-            cell[block] = np.where(found, owners[series] * len(instants) + place, -1)
+            time = np.searchsorted(instants, wanted).clip(max=len(instants) - 1)
+            found = (instants[time] == wanted) & (owners[series] >= 0)
+            cell[block] = np.where(found, owners[series] * len(instants) + time, -1)
             issued[block] = self._issued_by(times_at(timeline.grid, timeline.ticks(series, step))) if self.issued else 1
             own = block.start + np.flatnonzero(found)
             held = panel.known[own]

@@ -75,8 +75,8 @@ class Bridge:
         forecast = after(targets[:, :0])
         normal = np.array(normal_quantiles(forecast.levels))
         outermost = int(np.abs(normal).argmax())
-        hops = np.linspace(newer, np.clip(lag + self.gap, 1, newer), MOST_HOPS).round().astype(int) if newer else []
-        for hop in np.unique(hops).tolist():
+        hops = np.linspace(newer, min(max(lag + self.gap, 1), newer), MOST_HOPS).round().astype(int)
+        for hop in np.unique(hops[hops > 0]).tolist():
             informed = after(forecast.median[:, :hop])
             # As in a rolled forecast, the doubt carried over is how far an outer path pulls the median.
             pull = np.abs(after(forecast.values[:, :hop, :, outermost]).median - informed.median)

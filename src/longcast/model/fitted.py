@@ -19,8 +19,8 @@ from longcast.disk import scratch
 from longcast.errors import LongcastError
 from longcast.ingest.future import Need, Outlook
 from longcast.ingest.schema import Schema
-from longcast.model.bridging import Bridge
 from longcast.model.background import decoded_static
+from longcast.model.bridging import Bridge
 from longcast.model.forecast import Forecast
 from longcast.model.request import Request
 from longcast.networks.base import Internals

@@ -115,8 +115,10 @@ def fit_model(
     announce(outcome.choice, request.training.progress)
     log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
     never = np.iinfo(np.int64).min
-    until = (np.where(ends > 0, timeline.instants(np.arange(len(ends)), end - 1), never) for end in (split, ends))
-    return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), *until, sizes)
+    trained, seen = (
+        np.where(ends > 0, timeline.instants(np.arange(len(ends)), end - 1), never) for end in (split, ends)
+    )
+    return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), trained, seen, sizes)
 
 
 def _trained(
