@@ -122,12 +122,12 @@ class Stream:
         history = self._history if series is None else self._history.only(self._labels(series))
         if not history.tracks:
             raise LongcastError("There is no series to forecast. Add rows with update.")
-        horizon = fitted.problem.horizon if horizon is None else Plan(horizon=horizon).horizon
+        need = fitted.need(None if horizon is None else Plan(horizon=horizon).horizon)
         schema, ahead = history.schema, read_future(history.schema, future)
         to_last_row = ahead is not None and not schema.layout.aggregate  # whose last step may be unfinished
         closing = np.array([0 if to_last_row else len(track.values) - track.end for track in history.tracks.values()])
         panel_with = partial(history.panel, to_last_row=to_last_row)
-        outlook = looking_ahead(schema, panel_with, ahead, closing, fitted.need(horizon))
+        outlook = looking_ahead(schema, panel_with, ahead, closing, need)
         forecast = fitted.predict(outlook.checked(schema, has_future=ahead is not None))
         if ahead and series is None:
             forecast = replace(forecast, omitted=without_history(outlook.panel.timeline, ahead))
