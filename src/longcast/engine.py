@@ -87,7 +87,7 @@ class Engine:
         """The forecast of the series that have recent values. The others are left out."""
         outlook = self.outlook(fitted.schema, need)
         forecast, panel = fitted.predict(outlook), outlook.panel
-        warn_of_suspects(fitted, panel)
+        warn_of_suspects(fitted, replace(panel, ends=panel.ends * outlook.wanted.any(axis=1)))
         empty = self.source.spans[1] == 0
         if stated_tick(need.as_of, panel.timeline) is not None:
             empty = panel.moments(panel.ends)[0].T == 0

@@ -26,7 +26,7 @@ def panel():
     table["load"] = np.cos(table.index)
     model = lc.Transformer(patch=1, positions="time2vec")
     settings = {"id": "site", "known": "load", "country": "DE", "freq": "irregular", "horizon": 4, "lookback": 16}
-    return forecaster(model, **settings).fit(table.groupby("site").head(-8)), table
+    return forecaster(model, as_of="own", **settings).fit(table.groupby("site").head(-8)), table
 
 
 @pytest.mark.parametrize("model", ["timer-xl", "transformer"])

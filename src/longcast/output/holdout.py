@@ -27,6 +27,8 @@ class Holdout:
     weight: np.ndarray  # [O, H, N] makes errors of all series and targets comparable; zero where there is no label
     floor: np.ndarray  # [O, 1, N]
     horizons: float  # how many forecasts would cover the same steps without overlap: the evidence that there is
+    gap: int = 0  # the first steps, which have no labels since nobody wants them
+    issued: bool = False  # whether the known inputs are forecasts themselves, whose errors no model knows of
 
     @classmethod
     def of(cls, panel: Panel, train_ends: np.ndarray, problem: Problem, most: int, floor: Floor) -> Self:
@@ -49,7 +51,8 @@ class Holdout:
             weight = weight * np.nan_to_num(panel.after(origins, problem.horizon, panel.weights[:, None]))
         lowest = floor.at(panel, origins, problem.lookback).numpy()[:, None]
         horizons = min(np.maximum(held - problem.gap, 0).sum() / (problem.horizon - problem.gap), len(actual))
-        return cls(origins, problem.levels, np.where(weight > 0, actual, np.nan), weight, lowest, horizons)
+        actual = np.where(weight > 0, actual, np.nan)
+        return cls(origins, problem.levels, actual, weight, lowest, horizons, problem.gap, bool(panel.issues))
 
     @property
     def evidence(self) -> float:
