@@ -61,7 +61,7 @@ class Task:
     def forecaster(self, model):
         roles = {"target": self.target, "known": self.known, "observed": self.observed, "static": self.static}
         settings = {"horizon": self.horizon, "quantiles": LEVELS, "training": lc.Training(device=device_of(given))}
-        return lc.Forecaster(model, time="timestamp", id="id", **settings, **roles)
+        return lc.Forecaster(model, time="timestamp", id="id", as_of="own", **settings, **roles)
 
     def by_pipeline(self, history, ahead):
         columns = ["id", "timestamp", *self.target, *self.known, *self.observed]

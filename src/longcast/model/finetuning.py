@@ -31,7 +31,7 @@ def finetune_model(
     starts, ends = source.spans
     if not ends.any():
         raise LongcastError("The table has no target values to learn from. Check it.")
-    starts, split, ends = split_targets(source.rows.timeline, starts, ends, validation, fitted.request.horizon)
+    starts, split, ends = split_targets(source.rows.timeline, starts, ends, validation, fitted.problem.horizon)
     panel = fitted.schema.panel(source, starts, ends, weighted=True)
     if not steps:
         return fitted

@@ -64,7 +64,8 @@ def _is_event(panel: Panel, rows: np.ndarray, usual: np.ndarray) -> np.ndarray:
 def _events(panel: Panel, origins: Origins, horizon: int, usual: np.ndarray) -> np.ndarray:
     """`[O, H]`."""
     rows = (panel.offsets[origins.series] + origins.step)[:, None] + np.arange(1, horizon + 1)
-    return _is_event(panel, rows, usual) & (rows < panel.offsets[origins.series + 1, None])
+    known = panel.known_at(rows.clip(max=len(panel.known) - 1), origins)  # as they had been issued by then
+    return (np.abs(known - usual) > 0).any(axis=-1) & (rows < panel.offsets[origins.series + 1, None])
 
 
 def _fooled(panel: Panel, origins: Origins, steps: int, usual: np.ndarray) -> np.ndarray:
