@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from longcast.errors import LongcastError
 from longcast.tables import Reading, parse_numbers, parse_times, read, write
+from longcast.tables.lines import lines
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -90,3 +91,21 @@ def test_mangled_bytes_give_a_table_or_our_error(tmp_path, extension, edits):
 def test_any_cells_give_values_or_our_error(parse, cells):
     with contextlib.suppress(LongcastError):
         assert len(parse(pd.Series(cells), Reading())) == len(cells)
+
+
+ROW = st.tuples(st.floats(), st.floats(-1e5, 1e5, width=32), st.text('ab ,"\né'))
+
+
+@given(st.lists(ROW, min_size=1, max_size=9), st.data())
+def test_csv_is_written_as_pandas_writes_it(rows, data):
+    frame = pd.DataFrame(rows, columns=["y", "small", 'a "b",']).astype({"small": "float32"})
+    freq, zone = data.draw(st.sampled_from(["D", "7h"])), data.draw(st.sampled_from([None, "Europe/Berlin"]))
+    frame["time"] = pd.date_range("2024-03-30", periods=len(frame), freq=freq, tz=zone).where(frame.y != 0)
+    frame = frame.assign(whole=frame.y.round(), count=range(len(frame)), flag=frame.y > 0)
+    frame = frame.assign(kind=frame['a "b",'].astype("category"), some=frame["count"].astype("Int64").where(frame.flag))
+    assert b"".join(lines(frame, ",")).decode() == frame.to_csv(index=False, lineterminator="\n")
+
+
+def test_between_tabs_no_number_could_be_a_thousand_and_a_lone_empty_cell_keeps_its_row():
+    frame = pd.DataFrame({"y": [1.234, -12.345, 1234.567, 0.123, 5, 1e12, None]})
+    assert b"".join(lines(frame, "\t")) == b'y\n1.2340\n-12.3450\n1234.567\n0.123\n5\n1000000000000\n""\n'

@@ -3,7 +3,6 @@
 import codecs
 import io
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable
 from itertools import chain
@@ -17,7 +16,8 @@ import pyarrow as pa
 from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.disk.packing import PACKERS, opened
 from longcast.errors import LongcastError
-from longcast.tables.cells import FORMULA, spell
+from longcast.tables.cells import spell
+from longcast.tables.lines import lines
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -82,24 +82,13 @@ def _format(path: Path) -> tuple[str, str]:
 
 
 def _write_delimited(frame: pd.DataFrame, file: Any, separator: str) -> None:
-    safe = frame.copy(deep=False)
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind == "O" and any(_defused(value) is not value for value in frame[name].unique()):
-            safe[name] = frame[name].map(_defused)
-    # Between tabs a bare 1.234 could be a thousand, so there it is spelled 1.2340.
-    options = {"float_format": spell} if separator == "\t" else {}
-    header = [_defused(name) for name in frame.columns]
-    mode = "w" if isinstance(file, io.TextIOBase) else "wb"
-    safe.to_csv(file, sep=separator, index=False, header=header, mode=mode, lineterminator="\n", **options)
+    for block in lines(frame, separator):
+        file.write(str(block, "utf-8") if isinstance(file, io.TextIOBase) else memoryview(block))
 
 
 def _is_ascii(frame: pd.DataFrame) -> bool:
     texts = (frame[name].unique() for name, dtype in frame.dtypes.items() if dtype.kind == "O")
     return all(str(text).isascii() for text in chain(frame.columns, *texts))
-
-
-def _defused(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
 def _write_workbook(frame: pd.DataFrame, file: IO[bytes]) -> None:
@@ -137,8 +126,8 @@ def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _write_json(frame: pd.DataFrame, file: IO[bytes]) -> None:
-    lines = (json.dumps(record, ensure_ascii=False) for record in records(frame))
-    file.write(("[\n" + ",\n".join(lines) + "\n]\n").encode())
+    rows = (json.dumps(record, ensure_ascii=False) for record in records(frame))
+    file.write(("[\n" + ",\n".join(rows) + "\n]\n").encode())
 
 
 def _plain_values(column: pd.Series) -> list[Any]:
