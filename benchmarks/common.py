@@ -96,6 +96,27 @@ def show_as_made(rows):
     show(made)
 
 
+def show_table(name, rows):
+    """Each row at once on standard error, and then all as Markdown, under the mark that docs/speed.md has for them."""
+    made = []
+    for row in rows:
+        made.append({column: figure(value) if isinstance(value, float) else value for column, value in row.items()})
+        print(*made[-1].values(), sep=" | ", file=sys.stderr)
+    columns = list(dict.fromkeys(column for row in made for column in row))
+    lines = [columns, ["---"] * len(columns), *([row.get(column, "") for column in columns] for row in made)]
+    print(f"<!-- {name} -->", *(f"| {' | '.join(map(str, line))} |" for line in lines), "", sep="\n", flush=True)
+
+
+def figure(value):
+    """With two digits or more, and no exponent."""
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}" if value >= 0.995 else f"{value:.2f}"
+
+
+def judged(ratio, least=0, most=np.inf):
+    """In bold if it misses its target."""
+    return figure(ratio) if least <= ratio <= most else f"**{figure(ratio)}**"
+
+
 @dataclass
 class LongHorizon:
     """Columns standardised on the training rows, every test window at stride 1, and errors on that scale."""
