@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from longcast.errors import LongcastWarning as LongcastWarning
     from longcast.evaluation.backtest import Backtest as Backtest
     from longcast.evaluation.comparison import compare as compare
+    from longcast.evaluation.totals import score as score
     from longcast.examples import example as example
     from longcast.explain.explanation import Explanation as Explanation
     from longcast.forecaster import Forecaster as Forecaster
@@ -79,6 +80,7 @@ _HOMES = {
     "on_workers": "cluster.workers",
     "pretrain": "pretraining.run",
     "read": "tables",
+    "score": "evaluation.totals",
 }
 
 

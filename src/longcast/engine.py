@@ -11,6 +11,7 @@ import pandas as pd
 
 from longcast.data.closures import closed_times
 from longcast.data.config import ModelConfig
+from longcast.data.panel import Origins
 from longcast.disk.files import PathLike
 from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.folds import Cutoffs, Extent
@@ -27,6 +28,7 @@ from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
 from longcast.model.forecast import Forecast, Result, shown_history
 from longcast.model.gathering import gathered, lightened
+from longcast.model.hierarchy import check_one_date
 from longcast.model.newcomers import from_likes
 from longcast.model.request import Request
 from longcast.model.suspects import warn_of_suspects
@@ -99,12 +101,14 @@ class Engine:
         plan, timeline, future = cutoffs.plan, self.extent.timeline, self.source.future
         check_issued(fitted.schema.layout, has_future=future is not None)
         extent = self.extent.until(cutoffs.until)
+        if fitted.reconciler and cutoffs.backs is not None:
+            check_one_date(timeline, Origins(np.arange(len(extent.ends)), extent.ends - 1).take(extent.ends > 0))
         steps = plan.gap + most_steps(plan.horizon, timeline.grid)
         delay = longest_delay(timeline.grid, fitted.problem.horizon)
         origins, cutoff = cutoffs.origins(extent, delay)
         ends = extent.ends.copy()
         np.maximum.at(ends, origins.series, origins.step + 1)  # a series may be late at the last cutoffs
-        panel = fitted.schema.panel(self.source, np.zeros_like(ends), ends, fitted.predictor.steps_ahead(steps))
+        panel = fitted.schema.panel(self.source, np.zeros_like(ends), ends, fitted.steps_ahead(steps))
         fitted.schema.warn_of_unseen(panel)
         if cutoffs.among_others and not fitted.schema.layout.roles.weight:  # under which it may be a stock-out
             running = panel.silence(origins) <= delay

@@ -34,6 +34,7 @@ from longcast.ingest.supply import source_with
 from longcast.model import finetuning, storage
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, Result
+from longcast.model.grouping import Hierarchy, levels_among
 from longcast.model.request import Request
 from longcast.online.stream import Stream, Watch
 from longcast.online.surprises import FALSE_ALARMS
@@ -66,6 +67,7 @@ class Forecaster:
         id: the columns that tell series apart in a long table. Ids are not inputs unless also `static`.
         known, observed, static: inputs that are known in advance, only once they have happened, or fixed for a series.
         categorical: inputs whose numbers are codes. Text is always a category.
+        hierarchy: further levels to forecast and reconcile, each a list of id or static columns; [] is the grand total.
         weight: a column that scales each row's share of the loss. A row of weight 0 is not read as history.
         quantiles: the levels to forecast. The median is always computed.
         lookback, freq, season: the steps of history to read, the time step, and season lengths in steps.
@@ -98,6 +100,7 @@ class Forecaster:
         observed: Columns = None,
         static: Columns = None,
         categorical: Columns = None,
+        hierarchy: Sequence[Sequence[str]] | None = None,
         weight: str | None = None,
         quantiles: Sequence[float] = (0.1, 0.5, 0.9),
         lookback: int | None = None,
@@ -131,6 +134,7 @@ class Forecaster:
             log1p=log1p,
             lower_bound=lower_bound,
             upper_bound=upper_bound,
+            hierarchy=hierarchy,
             training=training or Training(),
         )
         self._request.check_roles(self._model)
@@ -151,15 +155,22 @@ class Forecaster:
         return _announced(engine.predict(self.fitted, self.fitted.need()))
 
     def predict(
-        self, table: Table, future: Table | None = None, *, horizon: int | str | None = None, as_of: Time | None = None
+        self,
+        table: Table,
+        future: Table | None = None,
+        *,
+        horizon: int | str | None = None,
+        as_of: Time | None = None,
+        quantiles: Sequence[float] | None = None,
     ) -> Forecast:
         """Forecast each series in `table` from the cutoff that `as_of` sets, whether or not training saw it.
 
         With `future`, which holds the known inputs, a series ends with its last row. Without it, it ends with the last
-        row that has a target, and the rows after that supply the known inputs.
+        row that has a target, and the rows after that supply the known inputs. Other `quantiles` need no new fit.
         """
         need = self._need(horizon, as_of)
-        return _announced(ENGINE.get()(table, self.fitted.schema.layout, future).predict(self.fitted, need))
+        forecast = _announced(ENGINE.get()(table, self.fitted.schema.layout, future).predict(self.fitted, need))
+        return forecast if quantiles is None else forecast.with_quantiles(quantiles)
 
     def future(self, table: Table, *, horizon: int | str | None = None, as_of: Time | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
@@ -209,7 +220,7 @@ class Forecaster:
             "delay": delay,
         }
         plan = self._plan(horizon, refit=refit, in_sample=in_sample, **schedule)
-        engine = ENGINE.get()(table, self._result.schema.layout if self._result else self._request.layout, future)
+        engine = ENGINE.get()(table, self.layout, future)
         extent, dates = (calendar := Calendar(engine.extent, plan)).extent, calendar.cutoffs()
         result: Backtest | None = None
         for fitted, part in folds(extent, dates, self._result, self._fitting_before(engine, extent, dates)):
@@ -328,6 +339,16 @@ class Forecaster:
         return self.fitted.problem.lookback
 
     @property
+    def layout(self) -> Layout:
+        """The columns' roles and how they are read; after `fit`, with the time step too."""
+        return self._result.schema.layout if self._result else self._request.layout
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        """The levels that are forecast and reconciled, besides the series themselves."""
+        return levels_among(self._request.hierarchy, self.layout.roles)
+
+    @property
     def reading(self) -> Reading:
         """How times and numbers are read from this forecaster's tables."""
         return self._request.layout.reading
@@ -391,6 +412,8 @@ class Forecaster:
         return partial(engine.fit, model, request.replace(training=request.training.replace(checkpoint=None)))
 
     def _check_exportable(self) -> None:
+        if self.hierarchy:
+            raise LongcastError("An exported file cannot reconcile series. Fit it without hierarchy=.")
         if self._request.gap or isinstance(self._request.horizon, str):
             raise LongcastError(
                 "An exported file forecasts a fixed number of steps from the cutoff, so it takes neither a gap nor a "

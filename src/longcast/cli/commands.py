@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import longcast as lc
+from longcast.cli.answers import answer_table, asked, backtest_answers
 from longcast.cli.options import OF_MODELS, PARTS, BareRefit, Flags, models, take, with_flags
 from longcast.disk.files import check_writable
 from longcast.errors import LongcastError, needing, suggestion
@@ -24,7 +25,8 @@ log = logging.getLogger("longcast")
 TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.")]
 ModelPath = Annotated[Path, typer.Argument(help="A model that fit saved.")]
 DESTINATIONS = ("out", "plot", "report")
-FITTING = ("Horizon", "Date", "Schedule", "Columns", "Inputs", "Time grid", "Model settings")
+FITTING = ("Horizon", "Date", "Schedule", "Columns", "Inputs", "Time grid", "Hierarchy", "Model settings")
+RESULTS = ("Answers", "Pictures", "Output")
 SCHEDULE = ("windows", "start", "cutoffs", "stride", "delay", "refit")
 VIEWS = ("scores", "series", "steps", "forecasts")
 
@@ -43,13 +45,15 @@ def longcast(
 
 
 @app.command()
-@with_flags(*FITTING, "Model", "Future", "Pictures", "Output", "Layout", "Training", "Device", "Cluster", "Reading")
+@with_flags(*FITTING, "Model", "Future", *RESULTS, "Layout", "Training", "Device", "Cluster", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
     _check_destinations(settings, table)
     history, future = _read(table, settings), _read_future(settings)
-    result = _forecasters(settings)[0].forecast(history, future)
-    _deliver(result, settings)
+    forecaster = _forecasters(settings)[0]
+    question = asked(settings, forecaster, history)
+    result = forecaster.forecast(history, future)
+    _deliver(result, settings, answer_table(question, result, settings))
 
 
 @app.command()
@@ -63,16 +67,19 @@ def fit(table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
-@with_flags("Horizon", "Date", "Future", "Pictures", "Output", "Layout", "Device", "Cluster", "Reading")
+@with_flags("Horizon", "Date", "Forecast", "Future", *RESULTS, "Layout", "Device", "Cluster", "Reading")
 def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
     forecaster, history, future = _open(model, table, settings)
-    result = forecaster.predict(history, future, horizon=settings.get("horizon"), as_of=settings.get("as_of"))
-    _deliver(result, settings)
+    question = asked(settings, forecaster, history)
+    result = forecaster.predict(
+        history, future, **take(settings, "Horizon", "Date"), quantiles=settings.get("quantiles")
+    )
+    _deliver(result, settings, answer_table(question, result, settings))
 
 
 @app.command(cls=BareRefit)
-@with_flags(*FITTING, "Backtest", "Future", "Pictures", "Output", "Training", "Device", "Cluster", "Reading")
+@with_flags(*FITTING, "Backtest", "Future", *RESULTS, "Training", "Device", "Cluster", "Reading")
 def backtest(table: TablePath, settings: Flags) -> None:
     """Score models on the end of a table, beside seasonal naive. A picture or report shows the best of them."""
     import numpy as np
@@ -85,13 +92,17 @@ def backtest(table: TablePath, settings: Flags) -> None:
     future, forecasters = _read_future(settings), _forecasters(settings, several=True)
     if absent := [path for path in _compared(settings) if not path.expanduser().exists()]:
         raise LongcastError(f"--compare {absent[0]} does not exist. Check its name.")
+    question = asked(settings, forecasters[0], history)
     results = [forecaster.backtest(history, future=future, **plan) for forecaster in forecasters]
     windows = [int(np.bincount(result.origins.series).max()) for result in results]
     for index in np.flatnonzero(np.greater(windows, min(windows))):  # another model needed more history to learn from
         results[index] = forecasters[index].backtest(history, min(windows), future=future, **plan)
     entries: list[Any] = [*results, *_compared(settings)]
     log.info(summary(entries))
-    table = backtest_table(entries if view == "scores" else results, view)
+    if question:
+        table = backtest_answers(question, results, view)
+    else:
+        table = backtest_table(entries if view == "scores" else results, view)
     _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), settings, table)
 
 

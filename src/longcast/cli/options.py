@@ -55,6 +55,19 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "gap": (int, "The steps between the cutoff and the first step that is wanted."),
         "issued": (str, "The column of --future that says when each of its rows became known."),
     },
+    "Hierarchy": {
+        "hierarchy": (list[str], "A level to forecast and reconcile: state, state,product or total. Repeat the flag."),
+    },
+    "Answers": {
+        "total": (str, "Write totals over: horizon, a number of steps, or a period such as D, W, MS or YS."),
+        "peak": (str, "Write the highest step of each such period, and its likeliest time."),
+        "by": (list[str], "An id or static column to keep; the rest are summed. --by total sums them all."),
+        "above": (float, "Write the chance of a value above this; with --total, of a total above it."),
+        "below": (float, "Write the chance of a value below this."),
+        "over": (str, "With --above or --below: the chance of at least one such step in each period."),
+        "paths": (int, "Write this many possible futures."),
+        "all_levels": (bool, "Write the rows of every level of the hierarchy."),
+    },
     "Model": {"model": (str, f"{MODELS}.")},
     "Backtest": {
         "model": (list[str], f"{MODELS}. Repeat the flag to compare several."),
@@ -137,6 +150,10 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     },
 }
 GROUPS["Fine-tuning"] = {name: GROUPS["Training"][name] for name in ("steps", "validation")}
+GROUPS["Forecast"] = {
+    "quantiles": (list[float], "A level to forecast, if not those of the fit."),
+    "seed": (int, "The random seed of --paths; 0 by default."),
+}
 GROUPS["Pretraining"] = {
     name: GROUPS["Training"][name] for name in ("steps", "learning_rate", "time_limit", "checkpoint", "seed")
 }
@@ -231,10 +248,25 @@ def _settings(given: Flags) -> Flags:
     for bound in ("lower_bound", "upper_bound"):
         if str(settings.get(bound, "")).lower() == "none":
             settings[bound] = None
+    if "by" in settings:
+        settings["by"] = [name for word in _listed(settings["by"]) for name in _columns(word)]
+    if "hierarchy" in settings:
+        settings["hierarchy"] = list(map(_columns, _listed(settings["hierarchy"])))
     if settings.get("quiet"):
         logging.getLogger("longcast").setLevel(logging.WARNING)
         settings["training"]["progress"] = False
     return settings
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _columns(word: Any) -> list[Any]:
+    """Of one level. A shell may drop an empty word, so there are also words for no column at all."""
+    if not isinstance(word, str):
+        return _listed(word)
+    return [] if word.lower() in ("", "[]", "total", "none") else word.split(",")
 
 
 def _read_config(path: Path) -> Flags:

@@ -43,6 +43,8 @@ class Backtest(Forecast):
         plain = replace(fitted, predictor=naive, output=fitted.output.uncalibrated())
         baseline = plain.forecast(replace(panel, issues=None), origins, horizon, delay=delay)
         forecast = fitted.forecast(panel, origins, horizon, delay=delay)
+        if fitted.reconciler:
+            forecast = fitted.reconciler(forecast, delay)
         truth = Truth.of(panel, origins, horizon, naive.spec.block)
         backtest = cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)
         backtest.hide((np.arange(horizon) < fitted.problem.gap)[:, None])
@@ -57,6 +59,11 @@ class Backtest(Forecast):
     @property
     def seasonal_naive(self) -> Forecast:
         return Forecast(self.panel, self.origins, self.naive_values, self.targets, self.levels, self.quantiles)
+
+    def of_baseline(self) -> Self:
+        """The backtest of seasonal naive on the same windows, for its totals and peaks."""
+        only_quantiles: dict[str, Any] = {"mean": None, "margins": None, "residuals": None, "learnt_mean": False}
+        return replace(self, values=self.naive_values, model="seasonal naive", reporter=None, **only_quantiles)
 
     @cached_property
     def metrics(self) -> dict[str, float]:

@@ -88,6 +88,15 @@ class Answers:
 
         return self._table(summary, lambda so_far: so_far.peak, sign)
 
+    def chance_of_total(self, limit: float, sign: int) -> pd.DataFrame:
+        def summary(steps: Steps) -> Columns:
+            paths, actual = (
+                sign * _reduced(np.add, x, steps.first) > sign * limit for x in (steps.paths, steps.actual)
+            )
+            return {"actual": actual, "chance": paths.mean(1)}
+
+        return self._table(summary, lambda so_far: so_far.total)
+
     def _table(
         self, summary: Callable[[Steps], Columns], of_past: Callable[[SoFar], np.ndarray], sign: int = 1
     ) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from longcast.ingest.schema import Schema
 from longcast.model.background import decoded_static
 from longcast.model.bridging import Bridge
 from longcast.model.forecast import Forecast
+from longcast.model.hierarchy import Reconciler, check_one_date
 from longcast.model.request import Request
 from longcast.networks.base import Internals
 from longcast.output.margins import Margins
@@ -47,6 +48,7 @@ class Fitted:
     trained_until: np.ndarray
     seen_until: np.ndarray
     sizes: np.ndarray | None = None  # [series, target, least or greatest] to notice a change of units
+    reconciler: Reconciler | None = None  # with a hierarchy
 
     @property
     def problem(self) -> Problem:
@@ -55,7 +57,9 @@ class Fitted:
     @property
     def before_refit(self) -> Self:
         """This fit without whatever trained on the validation data, so that it can be scored there."""
-        predictor = before_refit(self.predictor)
+        predictor, reconciler = before_refit(self.predictor), self.reconciler
+        if reconciler and (earlier := reconciler.model.before_refit) is not reconciler.model:
+            return replace(self, predictor=predictor, reconciler=replace(reconciler, model=earlier))
         return self if predictor is self.predictor else replace(self, predictor=predictor)
 
     @property
@@ -67,13 +71,19 @@ class Fitted:
     def history(self) -> int:
         """The steps that a forecast reads: the predictor's, and those that show when a target is always zero."""
         assert self.schema.layout.grid
-        return max(self.problem.lookback, reach(self.schema.layout.grid, self.output.zeros.looks))
+        own = max(self.problem.lookback, reach(self.schema.layout.grid, self.output.zeros.looks))
+        return max(own, self.reconciler.history) if self.reconciler else own
 
     def need(self, horizon: int | str | None = None, as_of: str | None = None) -> Need:
         """By default, for the horizon and the date that it was fitted with."""
         assert self.schema.layout.grid
         need = self.request.need(self.schema.layout.grid, horizon, as_of)
-        return need._replace(history=self.history, steps_ahead=self.predictor.steps_ahead)
+        return need._replace(history=self.history, steps_ahead=self.steps_ahead)
+
+    def steps_ahead(self, horizon: int) -> int:
+        """The steps of known inputs that it reads, in order to forecast so far."""
+        own = self.predictor.steps_ahead(horizon)
+        return max(own, self.reconciler.model.steps_ahead(horizon)) if self.reconciler else own
 
     def has_read(self, timeline: Timeline, origins: Origins, *, validation: bool = True) -> np.ndarray:
         """`[origin]`: whether the fit read a later target of that series, in training or also in `validation`."""
@@ -86,6 +96,9 @@ class Fitted:
         outlook.warn(self.schema)
         origins, steps = outlook.origins, outlook.wanted.shape[1]
         forecast = self.forecast(outlook.panel, origins, steps, fresh=steps * outlook.fresh)
+        if self.reconciler and len(origins.series):
+            check_one_date(outlook.panel.timeline, origins)
+            forecast = self.reconciler(forecast)
         forecast.fill(outlook.closed[origins.series, :, None], 0)
         forecast.hide(~outlook.wanted[origins.series, :, None])
         return forecast

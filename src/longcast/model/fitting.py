@@ -12,7 +12,7 @@ import numpy as np
 from longcast.data.config import ModelConfig
 from longcast.data.panel import Panel
 from longcast.errors import LongcastError, LongcastWarning
-from longcast.ingest.as_of import longest_delay, stated_tick
+from longcast.ingest.as_of import AUTO, OWN, longest_delay, shared_end, stated_tick
 from longcast.ingest.future import check_issued
 from longcast.ingest.problem import problem_of
 from longcast.ingest.schema import Schema
@@ -20,8 +20,11 @@ from longcast.ingest.source import Source
 from longcast.ingest.split import split_targets
 from longcast.ingest.starts import stated_starts
 from longcast.model.fitted import Fitted
+from longcast.model.grouping import Hierarchy, levels_among
+from longcast.model.hierarchy import Reconciler, check_one_date
 from longcast.model.request import Request
 from longcast.model.sizes import size_ranges
+from longcast.model.sums import Sums
 from longcast.networks.base import NetworkConfig
 from longcast.output.bounds import Floor, never_negative
 from longcast.output.ceiling import Ceiling
@@ -37,6 +40,7 @@ from longcast.training.progress import announce
 from longcast.training.settings import Training
 
 log = logging.getLogger("longcast")
+TIME_FOR_SUMS = 0.3  # of a time limit
 
 
 class TooShortError(LongcastError):
@@ -61,19 +65,56 @@ def fit_model(
     if (empty := ~ends.any(axis=1)).any():
         name = source.layout.roles.target[int(empty.argmax())]
         raise LongcastError(f"Target column {name!r} has no values to learn from. Check target= and the table.")
-    resumed = begun_in_version_1(request.training.checkpoint)
-    horizons = 1 if resumed else model.held_out
+    horizons = 1 if begun_in_version_1(request.training.checkpoint) else model.held_out
     starts, split, ends = split_targets(timeline, starts, ends, request.training.validation, horizon, horizons)
     schema = Schema.learn(source, split, request.bound_column(source.layout.roles))
     panel = schema.panel(source, starts, ends, weighted=True)
     if not source.layout.issued:  # a table without dates of issue has only filled in what the history lacks
         panel = replace(panel, issues=None)
+    train_ends = np.maximum(split - starts, 0)
+    if not (levels := levels_among(request.hierarchy, schema.layout.roles)):
+        return _fit_panel(schema, panel, train_ends, model, request, started, check)
+
+    delay = longest_delay(timeline.grid, horizon)
+    if request.as_of == OWN or (request.as_of == AUTO and shared_end(timeline, ends, delay) is None):
+        check_one_date(panel.timeline, panel.last_origins.take(panel.ends > 0))
+    sums, limit = Sums.build(panel, schema, levels, delay), request.training.time_limit or 0
+    own = request.replace(training=request.training.within(limit * (1 - TIME_FOR_SUMS)))
+    fitted = replace(_fit_panel(schema, panel, train_ends, model, own, started, check), request=request)
+    return replace(fitted, reconciler=_fit_sums(fitted, panel, train_ends, sums, levels, started))
+
+
+def _fit_sums(
+    fitted: Fitted, panel: Panel, train_ends: np.ndarray, sums: Sums, levels: Hierarchy, started: float
+) -> Reconciler:
+    """The same kind of model, on the dates that the series' own model trained on."""
+    log.info("Fitting the %s sums of the hierarchy too.", f"{len(sums.panel.ends):,}")
+    held = int((panel.ends - train_ends)[train_ends.argmax()])
+    training = fitted.request.training.replace(checkpoint=None, progress=False)
+    # A bound on each series says nothing of their sum.
+    lower = "auto" if isinstance(fitted.request.lower_bound, float) else fitted.request.lower_bound
+    request = fitted.request.replace(hierarchy=(), lower_bound=lower, upper_bound=None, training=training)
+    ends = sums.panel.ends
+    model = _fit_panel(fitted.schema, sums.panel, ends - np.minimum(held, ends // 2), fitted.model, request, started)
+    return Reconciler(levels, model, np.full(len(levels), 0.5)).trusting(fitted, panel, sums, held)
+
+
+def _fit_panel(
+    schema: Schema,
+    panel: Panel,
+    train_ends: np.ndarray,
+    model: ModelConfig,
+    request: Request,
+    started: float,
+    check: Callable[[Schema], object] | None = None,
+) -> Fitted:
+    """On each series' first `train_ends` steps, with the rest held out. A time limit counts from `started`."""
+    timeline, resumed = panel.timeline, begun_in_version_1(request.training.checkpoint)
     ceiling = Ceiling(request.stated_ceiling(schema))
     if request.upper_bound == "auto":
         ceiling = Ceiling.learn(panel, list(map(schema.layout.percent.get, schema.layout.roles.target)))
     sizes = size_ranges(panel)
     panel = transformed(panel, request.log1p)
-    train_ends = np.maximum(split - starts, 0)
 
     # Each level slows a network's training, so one that is asked for by name learns more only where it must.
     whole = not isinstance(model, NetworkConfig) or is_intermittent(panel.targets)
@@ -81,7 +122,7 @@ def fit_model(
         schema,
         panel,
         train_ends,
-        horizon=horizon,
+        horizon=request.reach(timeline.grid),
         gap=request.gap,
         levels=request.levels if resumed else inner_levels(request.levels, whole=whole),
         lookback=request.lookback,
@@ -110,13 +151,14 @@ def fit_model(
             f"The model {model.name!r} reads {predictor.problem.lookback:,} steps of this table, and not the "
             f"{request.lookback:,} that lookback asks for. Lower lookback, add history, or use 'timer-xl'.",
             LongcastWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     announce(outcome.choice, request.training.progress)
     log.info("It reads %s steps of history.", f"{predictor.problem.lookback:,}")
     never = np.iinfo(np.int64).min
     trained, seen = (
-        np.where(ends > 0, timeline.instants(np.arange(len(ends)), end - 1), never) for end in (split, ends)
+        np.where(panel.ends > 0, timeline.instants(np.arange(len(end)), end - 1), never)
+        for end in (train_ends, panel.ends)
     )
     return Fitted(model, request, schema, predictor, output, outcome, timeline.hashes(), trained, seen, sizes)
 

@@ -16,7 +16,7 @@ from longcast.errors import LongcastError
 from longcast.ingest.left_out import listed
 from longcast.model import showing
 from longcast.model.answers import Answers, Past
-from longcast.model.grouping import By, Groups, columns_named, described
+from longcast.model.grouping import By, Groups, Hierarchy, columns_named, described, stacked
 from longcast.model.periods import Over, Period
 from longcast.model.request import _levels
 from longcast.model.sampling import Sampler
@@ -51,6 +51,7 @@ class Forecast:
     margins: Margins | None = None  # the whole distributions, which the steps of a gap have too
     residuals: Residuals | None = None
     learnt_mean: bool = False  # by the squared error, which then scores it
+    hierarchy: Hierarchy = ()  # the levels with which it was reconciled
     # These two are called only when a total needs them.
     static: Callable[[], pd.DataFrame] = pd.DataFrame  # the static columns, indexed by the series' labels
     history: Callable[[], Panel] | None = None  # all the readings, where the panel has only the latest
@@ -109,14 +110,32 @@ class Forecast:
         return self._answers(over, by).peak(self._levels(quantiles))
 
     def chance(
-        self, above: float | None = None, below: float | None = None, over: Over | None = None, by: By = None
+        self,
+        above: float | None = None,
+        below: float | None = None,
+        over: Over | None = None,
+        by: By = None,
+        *,
+        total: bool = False,
     ) -> pd.DataFrame:
-        """The probability of a value `above` or `below` a limit: at each step, or at least once `over` a period."""
+        """The probability of a value `above` or `below` a limit: at each step, or at least once `over` a period.
+
+        With `total`, it is the period's total that passes the limit; by default that of the whole horizon.
+        """
         limit, sign = (below, -1) if above is None else (above, 1)
         if (above is None) == (below is None) or not isinstance(limit, Real) or np.isnan(limit):
             raise LongcastError("Give either above= or below= as a number, such as above=600.")
+        if total:
+            return self._answers("horizon" if over is None else over, by).chance_of_total(float(limit), sign)
         table = self._answers(1 if over is None else over, by).chance(float(limit), sign)
         return table.drop(columns="complete") if over is None else table
+
+    def all_levels(self, over: Over = 1, quantiles: Sequence[float] | None = None) -> pd.DataFrame:
+        """The `total` at every `level` of the hierarchy, and then of each series. Summed columns are empty."""
+        if not self.hierarchy:
+            raise LongcastError("This forecast has no hierarchy. Fit with hierarchy=, or use total(by=...).")
+        levels = [*sorted(self.hierarchy, key=len), None]
+        return stacked([self.total(over, by, quantiles) for by in levels], self.panel.timeline.like.name)
 
     def paths(self, count: int = 200, seed: int = 0) -> pd.DataFrame:
         """Possible futures, each a `value` for every row of the forecast. Rows with the same `path` belong together."""

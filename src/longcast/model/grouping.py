@@ -13,9 +13,11 @@ import pandas as pd
 from longcast.data.panel import Origins, Panel
 from longcast.data.timeline import Timeline, labels
 from longcast.errors import LongcastError, suggestion
+from longcast.ingest.roles import Roles
 from longcast.tables import folded
 
 By = str | Sequence[str] | None
+Hierarchy = tuple[tuple[str, ...], ...]  # each level is the columns that it keeps
 
 
 def columns_named(names: str | Sequence[str], among: Sequence[str], setting: str) -> list[str]:
@@ -28,12 +30,33 @@ def columns_named(names: str | Sequence[str], among: Sequence[str], setting: str
     return list(dict.fromkeys(spelt[folded(name)] for name in names))
 
 
+def levels_among(hierarchy: Hierarchy, roles: Roles) -> Hierarchy:
+    """Each level once, as the roles spell it. One that keeps every id is the series themselves."""
+    if hierarchy and not roles.id:
+        raise LongcastError("hierarchy= sums series, and this table is read as one. Name its id columns with id=.")
+    levels = (tuple(columns_named(level, roles.id + roles.static, "hierarchy")) for level in hierarchy)
+    return tuple({frozenset(level): level for level in levels if not set(level) >= set(roles.id)}.values())
+
+
 def described(timeline: Timeline, static: pd.DataFrame) -> pd.DataFrame:
     """The ids and the static columns of each series. `static` is indexed by the series' labels."""
     others = static.columns.difference(timeline.keys.columns, sort=False)
     if others.empty:
         return timeline.keys
     return timeline.keys.join(static[others].reindex(timeline.labels()).set_axis(timeline.keys.index))
+
+
+def stacked(tables: Sequence[pd.DataFrame], time: str) -> pd.DataFrame:
+    """Answers at several levels as one table. Its first column names the columns that each row keeps."""
+    kept = [list(table.columns[: table.columns.get_loc(time)]) for table in tables]
+    keys = list(dict.fromkeys(name for names in kept[::-1] for name in names))
+    if "level" in keys:
+        raise LongcastError("The table of all levels has its own 'level' column. Rename yours, or use total(by=...).")
+    parts = [  # whole numbers among the ids stay whole beside empty cells
+        table.assign(level=", ".join(names) or "total", **{name: table[name].convert_dtypes() for name in names})
+        for table, names in zip(tables, kept, strict=True)
+    ]
+    return pd.concat(parts, ignore_index=True)[["level", *keys, *tables[0].columns[len(kept[0]) :]]]
 
 
 def numbered(columns: pd.DataFrame) -> np.ndarray:

@@ -16,7 +16,8 @@ from longcast.ingest.future import Need
 from longcast.ingest.periods import STEPS_OR_PERIOD, most_steps
 from longcast.ingest.roles import Roles
 from longcast.ingest.schema import Schema
-from longcast.ingest.source import Layout
+from longcast.ingest.source import IRREGULAR, Layout
+from longcast.model.grouping import Hierarchy, levels_among
 from longcast.output.bounds import LowerBound
 from longcast.output.ceiling import Column, UpperBound
 from longcast.settings import Settings
@@ -43,6 +44,10 @@ def _levels(value: Any) -> list[float]:
     return levels
 
 
+def _hierarchy(value: Any) -> list[list[Any]]:
+    return list(map(_several, _several(value)))
+
+
 class Tuned(Settings):
     """How `tune` came by a request's settings, so that a backtest can search again on the data before its cutoffs."""
 
@@ -66,6 +71,7 @@ class Request(Settings):
     log1p: bool
     lower_bound: LowerBound
     upper_bound: Annotated[UpperBound, Field(union_mode="left_to_right")] = "auto"
+    hierarchy: Annotated[Hierarchy, BeforeValidator(_hierarchy)] = ()
     training: Training
     tuned: Tuned | None = None
 
@@ -81,6 +87,13 @@ class Request(Settings):
     def _issues_have_a_use(self) -> Self:
         if self.layout.issued and not self.layout.roles.known:
             raise ValueError(f"issued={self.layout.issued!r} dates the known inputs. Name those with known= (--known).")
+        return self
+
+    @model_validator(mode="after")
+    def _levels_exist(self) -> Self:
+        levels_among(self.hierarchy, self.layout.roles)
+        if self.hierarchy and self.layout.freq == IRREGULAR:
+            raise ValueError("With irregular times each series has different dates, so hierarchy= cannot sum them.")
         return self
 
     def reach(self, grid: Grid) -> int:

@@ -14,6 +14,8 @@ from longcast.disk.migrations import Contents, Manifest
 from longcast.errors import Finding, LongcastError
 from longcast.ingest.schema import Schema
 from longcast.model.fitted import Fitted
+from longcast.model.grouping import levels_among
+from longcast.model.hierarchy import Reconciler
 from longcast.model.request import Request
 from longcast.output.bounds import Floor
 from longcast.output.ceiling import Ceiling
@@ -28,6 +30,7 @@ from longcast.training.state import HISTORY
 
 WEIGHTS, FACTORS, RESIDUALS = "weights/", "output/factors", "output/residuals/"
 CEILING, OF_CEILING = "output/ceiling/", ("shared", "series", "own")
+SUMS, TRUST = "sums/", "trust"
 BY_SERIES = ("series", "trained_until", "seen_until")
 
 
@@ -71,6 +74,9 @@ def packed(fitted: Fitted) -> Contents:
         arrays[FACTORS] = fitted.output.factors
     if fitted.output.residuals:
         arrays |= prefixed(RESIDUALS, fitted.output.residuals._asdict())
+    if reconciler := fitted.reconciler:
+        manifest["sums"], of_sums = packed(reconciler.model)
+        arrays |= prefixed(SUMS, of_sums) | {TRUST: reconciler.trust}
     return manifest, arrays
 
 
@@ -96,6 +102,10 @@ def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) ->
         findings = [Finding(**finding) for finding in manifest["findings"]]
         outcome = Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"])
         by_series = {name: arrays[name] for name in BY_SERIES}
-        return Fitted(model, request, schema, predictor, output, outcome, **by_series, sizes=arrays.get("sizes"))
+        fitted = Fitted(model, request, schema, predictor, output, outcome, **by_series, sizes=arrays.get("sizes"))
+        if not (levels := levels_among(request.hierarchy, schema.layout.roles)):
+            return fitted
+        of_sums = unpacked(manifest["sums"], under(SUMS, arrays), path, device)
+        return replace(fitted, reconciler=Reconciler(levels, of_sums, arrays[TRUST].reshape(len(levels))))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise LongcastError(f"{path} holds a model that this longcast cannot build: {error}") from error
