@@ -3,7 +3,10 @@
 Names are imported on first use, so that `longcast --help` and `read` never wait for torch.
 """
 
+import gc
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -87,7 +90,21 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'longcast' has no attribute {name!r}")
-    return getattr(import_module(f"longcast.{_HOMES[name]}"), name)
+    return getattr(_imported(f"longcast.{_HOMES[name]}"), name)
+
+
+def _imported(module: str) -> ModuleType:
+    """Importing torch makes half a million lasting objects, and searching them for garbage would add a third to it."""
+    if module in sys.modules or not gc.isenabled():
+        return import_module(module)
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        if not gc.get_freeze_count():  # what the program has frozen itself must stay so
+            gc.freeze()
+            gc.unfreeze()  # into the oldest generation, which is seldom searched
+        gc.enable()
 
 
 def __dir__() -> list[str]:
