@@ -69,6 +69,39 @@ def test_backtest_compares_models_as_python_does(cli, table):
         assert len(pd.read_csv(io.StringIO(cli("backtest", "sales.csv", *flags, "--show", view)[1]))) == rows
 
 
+@pytest.mark.parametrize(
+    ("flags", "answer"),
+    [
+        ("--total W", lambda f: f.total("W")),
+        ("--total horizon --by total --quantiles 0.95", lambda f: f.total(by=[], quantiles=[0.95])),
+        ("--peak 3 --by store", lambda f: f.peak(3, "store")),
+        ("--by total", lambda f: f.total(1, [])),
+        ("--above 10.5", lambda f: f.chance(above=10.5)),
+        ("--below 9 --over W", lambda f: f.chance(below=9, over="W")),
+        ("--above 11 --peak W", lambda f: f.chance(above=11, over="W")),
+        ("--above 210 --total horizon --by total", lambda f: f.chance(above=210, by=[], total=True)),
+        ("--paths 3 --seed 5", lambda f: f.paths(3, seed=5)),
+        ("--all-levels --total horizon", lambda f: f.all_levels("horizon")),
+    ],
+)
+def test_an_answer_is_that_of_python(cli, table, flags, answer):
+    assert cli("fit", "sales.csv", *ROLES, "--model", "naive", "--hierarchy", "total", "--out", "m")[0] == 0
+    code, out, _ = cli("predict", "m", "sales.csv", *flags.split())
+    expected = answer(forecaster("naive", id="store", hierarchy=[[]]).forecast("sales.csv"))
+    assert code == 0
+    assert_frame_equal(*(pd.read_csv(io.StringIO(text)) for text in (out, expected.to_csv(index=False))))
+
+
+def test_a_config_file_asks_for_totals_and_a_backtest_scores_them(cli, table):
+    Path("run.toml").write_text('model = "naive"\nhierarchy = [[]]\ntotal = 7\nby = []\nwindows = 3\n')
+    own = forecaster("naive", id="store", hierarchy=[[]])
+    forecast = pd.read_csv(io.StringIO(cli("forecast", "sales.csv", *ROLES, "--config", "run.toml")[1]))
+    assert forecast["mean"].tolist() == pytest.approx([own.forecast("sales.csv").to_pandas()["mean"].sum()])
+    scores = pd.read_csv(io.StringIO(cli("backtest", "sales.csv", *ROLES, "--config", "run.toml")[1]))
+    assert scores["model"].tolist() == ["naive", "seasonal naive"]
+    assert_frame_equal(scores.iloc[:1, 1:], lc.score(own.backtest("sales.csv", 3).total(7, [])), check_dtype=False)
+
+
 def test_a_config_file_sets_anything_and_flags_overrule_it(cli, table):
     Path("run.toml").write_text(
         'horizon = 3\ntarget = "y"\nid = ["store"]\nout = "m.longcast"\nlower-bound = "none"\n'
@@ -119,7 +152,14 @@ def test_a_saved_model_reads_tables_as_it_was_told_to(cli):
         ("forecast sales.csv --horizon 7 --out ./sales.csv", "would overwrite an input"),
         ("forecast sales.csv --horizon 7 --future prices.csv --out prices.csv", "would overwrite an input"),
         ("forecast sales.csv --config prices.csv", "Cannot read the config file"),
-        ("backtest sales.csv --horizon 7 --target y --id store", "need 71 steps, and the longest series has 60"),
+        ("backtest sales.csv --horizon 7 --target y --id store --windows 10", "need 71 steps, and the longest series has 60"),
+        ("forecast sales.csv --horizon 7 --target y --id store --total h", "over='h' is shorter than one"),
+        ("forecast sales.csv --horizon 7 --target y --id store --total fortnight", "over='fortnight' is not valid"),
+        ("forecast sales.csv --horizon 7 --target y --id store --by shop", "by names 'shop'"),
+        ("forecast sales.csv --horizon 7 --target y --id store --hierarchy store,state", "hierarchy names 'state'"),
+        ("forecast sales.csv --horizon 7 --target y --id store --total W --peak W", "--total and --peak"),
+        ("forecast sales.csv --horizon 7 --target y --id store --all-levels", "Fit with --hierarchy"),
+        ("backtest sales.csv --horizon 7 --target y --id store --over W", "Add --above or --below"),
         ("fit sales.csv --horizon 7", "--out model.longcast"),
         ("fit sales.csv --horizon 7 --out sales.csv", "would overwrite an input"),
         ("predict prices.csv sales.csv", "not a longcast model"),

@@ -101,8 +101,10 @@ def unpacked(manifest: Manifest, arrays: Arrays, path: PathLike, device: str) ->
         )
         findings = [Finding(**finding) for finding in manifest["findings"]]
         outcome = Outcome(pd.DataFrame(arrays["history"], columns=HISTORY), findings, manifest["choice"])
-        by_series = {name: arrays[name] for name in BY_SERIES}
-        fitted = Fitted(model, request, schema, predictor, output, outcome, **by_series, sizes=arrays.get("sizes"))
+        series, trained_until, seen_until = (arrays[name] for name in BY_SERIES)
+        fitted = Fitted(
+            model, request, schema, predictor, output, outcome, series, trained_until, seen_until, arrays.get("sizes")
+        )
         if not (levels := levels_among(request.hierarchy, schema.layout.roles)):
             return fitted
         of_sums = unpacked(manifest["sums"], under(SUMS, arrays), path, device)

@@ -28,9 +28,8 @@ class Rivals(NamedTuple):
 
     def added_up(self, array: np.ndarray) -> np.ndarray:
         """`[G, H, N]` from `[O, H, N]`."""
-        return sum(
-            _summed(torch.from_numpy(array), torch.from_numpy(own), len(self.direct)) for own in self.place
-        ).numpy()
+        terms, count = torch.from_numpy(array), len(self.direct)
+        return np.sum([_summed(terms, own, count).numpy() for own in torch.from_numpy(self.place)], axis=0)
 
     def trust(self, actual: np.ndarray, horizons: float) -> np.ndarray:
         """`[L]`: the share that each level's own forecasts deserve, by the `[G, H, N]` truth of so many `horizons`.
@@ -76,7 +75,7 @@ def floors(margins: Margins) -> np.ndarray:
 
 
 def moved(values: np.ndarray, old: np.ndarray, new: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """`[O, H, N, Q]` of a distribution whose mean goes from `old` to `new`: stretched from its floor, or else shifted."""
+    """`[O, H, N, Q]` of a distribution whose mean goes from `old` to `new`: stretched from a floor, or shifted."""
     stretches = np.isfinite(floor) & (old > floor)
     floor = np.where(stretches, floor, 0)
     factor = np.divide(new - floor, old - floor, out=np.ones_like(old), where=stretches)
