@@ -95,7 +95,8 @@ class Fitted:
         """From the cutoff of each series that is not left out, at the steps that it wants."""
         outlook.warn(self.schema)
         origins, steps = outlook.origins, outlook.wanted.shape[1]
-        forecast = self.forecast(outlook.panel, origins, steps, fresh=steps * outlook.fresh)
+        # Only a gap's observed inputs are read. Those beside a blanked target would give its value away.
+        forecast = self.forecast(outlook.panel, origins, steps, fresh=self.problem.gap * outlook.fresh)
         if self.reconciler and len(origins.series):
             check_one_date(outlook.panel.timeline, origins)
             forecast = self.reconciler(forecast)
