@@ -225,4 +225,12 @@ def _network(kind: Any, folder: Path, dtype: torch.dtype | str) -> Any:
         raise LongcastError(wrong) from error
     if found["missing_keys"]:
         raise LongcastError(wrong)
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(_contiguous)
     return network.eval().requires_grad_(False)
+
+
+def _contiguous(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """Given transposed inputs, as attention between series gives it, torch would copy frozen weights for each token."""
+    return inputs[0].contiguous()
