@@ -7,6 +7,7 @@ Axes: O origins, H steps ahead, N targets, Q quantile levels, E ends of an inter
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,8 +17,10 @@ from longcast.errors import Finding
 from longcast.output.holdout import Holdout
 
 HORIZONS_PER_GROUP = 30  # of held-out data, for each group of steps that gets a factor of its own
+ISSUED_HORIZONS_PER_GROUP = 3  # an issue's error grows with its age, which only calibration can see
 PINNED = 0.05  # a quantile this near its median, against the rest of its forecast, sits on a bound or a tie
 NARROWEST, WIDEST = 0.1, 100.0
+WIDEST_IF_ISSUED = 10_000.0  # a model that takes its inputs for true may claim almost no doubt
 DOUBT_OF_WIDENING, DOUBT_OF_NARROWING = 1, 6  # the horizons of evidence at which half a factor is believed; tuned
 
 
@@ -45,7 +48,7 @@ def calibrate(
                 ends > holdout.floor[..., None]
             )
             scores = (holdout.actual[..., None] - centre) / np.where(free, room, np.nan)
-            factor = _factors(scores, tail, holdout.horizons) ** (holdout.evidence / (holdout.evidence + confidence))
+            factor = _factors(scores, tail, holdout) ** (holdout.evidence / (holdout.evidence + confidence))
         elif not findings and np.isin(holdout.levels, wanted or holdout.levels)[tails == tail].any():
             findings.append(_too_few(errors, needed, tail))
         factors[..., tails == tail] = factor[..., None]
@@ -64,30 +67,35 @@ def calibrated(forecast: Tensor, factors: np.ndarray, median: int) -> Tensor:
     return torch.stack(quantiles, -1)
 
 
-def _factors(scores: np.ndarray, tail: float, horizons: float) -> np.ndarray:
+def _factors(scores: np.ndarray, tail: float, holdout: Holdout) -> np.ndarray:
     """`[H, N]` from `[O, H, N, E]`: by groups of steps over all targets, and then by target over all steps."""
+    scores, horizons = scores[:, holdout.gap :], holdout.horizons
     _, steps, targets, ends = scores.shape
-    groups = int(np.clip(horizons // HORIZONS_PER_GROUP, 1, steps))
+    per_group = ISSUED_HORIZONS_PER_GROUP if holdout.issued else HORIZONS_PER_GROUP
+    groups = int(np.clip(horizons // per_group, 1, steps))
+    conformal = partial(_conformal, tail=tail, ends=ends, issued=holdout.issued)
     # Errors change fastest over the first steps, so those get the smallest groups.
     edges = np.unique((np.arange(groups + 1) + (steps - groups) * np.linspace(0, 1, groups + 1) ** 2).round())
     parts = np.split(scores, edges[1:-1].astype(int), axis=1)
-    by_group = [_conformal(part.reshape(1, -1), tail, ends, horizons)[0] for part in parts]
-    by_step = np.interp(np.arange(steps), (edges[:-1] + edges[1:] - 1) / 2, by_group)[:, None]
+    by_group = [conformal(part.reshape(1, -1), horizons)[0] for part in parts]
+    by_step = np.interp(np.arange(-holdout.gap, steps), (edges[:-1] + edges[1:] - 1) / 2, by_group)[:, None]
     if targets == 1:
         return by_step
-    rest = (scores / by_step[..., None]).swapaxes(0, 2).reshape(targets, -1)
-    return by_step * _conformal(rest, tail, ends, horizons / 4)
+    rest = (scores / by_step[holdout.gap :, :, None]).swapaxes(0, 2).reshape(targets, -1)
+    return by_step * conformal(rest, horizons / 4)
 
 
-def _conformal(scores: np.ndarray, tail: float, ends: int, horizons: float) -> np.ndarray:
+def _conformal(scores: np.ndarray, horizons: float, *, tail: float, ends: int, issued: bool) -> np.ndarray:
     """For each row, the score of finite-sample rank. It is drawn towards 1 where the errors are of few horizons,
     since the steps of one forecast err together; and more so if it narrows, which is the dearer mistake.
+    With `issued` inputs a widening is believed in full, since the model's own interval leaves out their errors.
     """
     count = np.count_nonzero(~np.isnan(scores), axis=1)
     from_top = np.floor((count + ends) * tail + 1e-9).astype(int)
     ranked = np.sort(scores, axis=1)[np.arange(len(scores)), np.clip(count - from_top, 0, scores.shape[1] - 1)]
-    factor = np.where(from_top > 0, ranked, 1).clip(NARROWEST, WIDEST)
-    return factor ** (horizons / (horizons + np.where(factor > 1, DOUBT_OF_WIDENING, DOUBT_OF_NARROWING)))
+    factor = np.where(from_top > 0, ranked, 1).clip(NARROWEST, WIDEST_IF_ISSUED if issued else WIDEST)
+    doubt = np.where(factor > 1, 0 if issued else DOUBT_OF_WIDENING, DOUBT_OF_NARROWING)
+    return factor ** (horizons / (horizons + doubt))
 
 
 def _too_few(errors: int, needed: int, tail: float) -> Finding:
