@@ -20,7 +20,7 @@ from longcast.ingest.left_out import ENDED, NO_INPUTS, listed, together
 from longcast.ingest.periods import most_steps, steps_in, times_of
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
-from longcast.ingest.starts import starts_of
+from longcast.ingest.starts import Ends, starts_of
 from longcast.ingest.supply import Future
 from longcast.tables import Table
 
@@ -96,30 +96,43 @@ class Outlook(NamedTuple):
 
 def outlook_of(schema: Schema, source: Source, need: Need, *, to_last_row: bool) -> Outlook:
     """A series' own end is its last target, or its last row."""
-    future, grid, targets = source.future, source.rows.timeline.grid, schema.layout.roles.target
-    as_of, delay = need.as_of, longest_delay(grid, need.reach)
-    ends, late, ended = starts_of(
-        source, as_of, need.gap, most_steps(need.horizon, grid), delay, to_last_row=to_last_row
-    )
-    target_ends = (source.spans if (source.spans[1] <= ends).all() else source.target_spans(ends))[1]
-    history = max(need.history, reach(grid, FOR_ROWS) * source.may_close)
-    last_readings = np.where(target_ends > 0, target_ends, ends).min(axis=0) - 1  # which are never cut off
-    starts = np.minimum(target_ends.max(axis=0) - history, last_readings).clip(0)
-    if future and future.names_series and isinstance(timeline := source.rows.timeline, IrregularTimeline):
+    future, timeline = source.future, source.rows.timeline
+    table = Ends.of(source, stated_tick(need.as_of, timeline), to_last_row=to_last_row)
+    history = max(need.history, reach(timeline.grid, FOR_ROWS) * source.may_close)
+    if future and future.names_series and isinstance(timeline, IrregularTimeline):
         source = copy(source)
         source.rows = replace(source.rows, timeline=timeline.continued(future.rows))
-    is_stated = stated_tick(as_of, source.rows.timeline) is not None
+
+    def panel_of(ends: np.ndarray, ahead: int) -> Panel:
+        target_ends = (source.spans if (source.spans[1] <= ends).all() else source.target_spans(ends))[1]
+        last_readings = np.where(target_ends > 0, target_ends, ends).min(axis=0) - 1  # which are never cut off
+        return schema.panel(source, np.minimum(target_ends.max(axis=0) - history, last_readings).clip(0), ends, ahead)
+
+    return outlook_from(schema, table, panel_of, future, need)
+
+
+def outlook_from(
+    schema: Schema, table: Ends, panel_of: Callable[[np.ndarray, int], Panel], future: Future | None, need: Need
+) -> Outlook:
+    """For a table or a stream. `panel_of` makes its panel up to each series' cutoff, with so many steps ahead."""
+    grid, targets = table.timeline.grid, schema.layout.roles.target
+    wanted = range(need.gap, need.gap + most_steps(need.horizon, grid))
+    ends, late, ended = starts_of(table, future, need.as_of, wanted, longest_delay(grid, need.reach))
+    is_stated = stated_tick(need.as_of, table.timeline) is not None
 
     def panel_with(ahead: int) -> Panel:
-        panel = schema.panel(source, starts, ends, ahead)
+        panel = panel_of(ends, ahead)
         if future and is_stated:
-            future.made_at(panel, panel.last_origins.take(ends > 0), times_of([str(as_of)], panel.timeline, "as_of"))
+            time = times_of([str(need.as_of)], panel.timeline, "as_of")
+            future.made_at(panel, panel.last_origins.take(ends > 0), time)
         return panel
 
-    outlook = looking_ahead(schema, panel_with, future, source.rows.lengths - ends, need)
+    outlook = looking_ahead(schema, panel_with, future, table.rows - ends, need)
     outlook = outlook._replace(fresh=not is_stated).without(ended, targets, ENDED)
     supplied = (outlook.wanted & outlook.given).any(axis=1)
-    return outlook.without(late & ~supplied & supplied.any() & bool(schema.known), targets, NO_INPUTS)
+    if schema.known and supplied.any():  # or else the inputs are missing for all, which is the user's to hear of
+        outlook = outlook.without(late & ~supplied, targets, NO_INPUTS)
+    return outlook
 
 
 def looking_ahead(
