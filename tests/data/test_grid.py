@@ -129,7 +129,7 @@ class TestRefusals:
         table = pd.concat([stores(A=wave(), B=wave()), weekly])
         with pytest.raises(lc.LongcastError, match="store='W' keeps a slower pace"):
             forecast("naive", table, id="store")
-        assert len(forecast("naive", table, id="store", freq="D")) == 21
+        assert len(forecast("naive", table, id="store", freq="D", as_of="own")) == 21
 
     def test_a_monthly_table_for_a_daily_model(self):
         monthly = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=40, freq="MS"), "y": 1.0})

@@ -1,5 +1,7 @@
 """Backtests on dates and calendars, which read nothing after a cutoff."""
 
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,9 +62,21 @@ class TestDayAhead:
         rows = forecaster("naive", horizon="1D").backtest(hourly(end="2024-04-01"), 3).to_pandas()
         assert rows.groupby("cutoff").size().tolist() == [24, 24, 23]
 
-    def test_a_month_has_its_own_days(self):
-        rows = forecaster("naive", horizon="MS").backtest(daily(wave(152)), 4).to_pandas()
-        assert rows.groupby("cutoff").size().tolist() == [29, 31, 30, 31]
+    @pytest.mark.parametrize("schedule", [{"windows": 4}, {"start": "2024-01-31"}, {"start": "2024-02-29"}])
+    def test_each_window_of_a_month_is_a_calendar_month(self, schedule):
+        rows = forecaster("naive", horizon="MS").backtest(daily(wave(152)), **schedule).to_pandas()
+        assert rows.date.tolist() == pd.date_range(rows.date[0], "2024-05-31").tolist()
+        assert rows.cutoff.dt.is_month_end.all()
+
+    def test_a_period_may_be_a_timedelta(self):
+        model = forecaster("naive", horizon=pd.Timedelta(hours=6))
+        rows = model.backtest(hourly(end="2024-04-02"), 3, stride=timedelta(days=1)).to_pandas()
+        assert (len(rows), set(rows.cutoff.dt.hour)) == (18, {17})
+
+    def test_days_that_a_table_skips_leave_the_windows_asked_for(self):
+        table = pd.DataFrame({"date": pd.bdate_range("2024", periods=60), "y": wave(60)})
+        rows = forecaster("naive", horizon=1).backtest(table, 12, stride="1D").to_pandas()
+        assert rows.date.tolist() == table.date[-12:].tolist()
 
     def test_the_command_takes_the_schedule_as_flags_and_in_a_file(self, cli, tmp_path):
         hourly("2024-03-10").to_csv(tmp_path / "t.csv", index=False)
@@ -101,12 +115,21 @@ def test_listed_cutoffs_give_the_steps_after_their_gap(freq, gap, steps):
     ({"cutoffs": ["2024-05-01", "2025-01-05"]}, "cutoff 2025-01-05 has too few readings after it"),
     ({"start": "2024-08-01", "windows": 9}, "Only 3 of the 9 windows"),
     ({"start": "soon"}, "'soon' is not a time"),
-    ({"stride": "often"}, "'often' is neither"),
+    ({"start": "now"}, "'now' is not a time"),
+    ({"refit": "monthly"}, "refit='monthly' is neither"),
+    ({"stride": "6h"}, "stride='6h' is shorter than the table's steps of 1 day"),
+    ({"windows": 40}, "40 windows of 7 steps, 7 apart, need 281 steps, and the longest series has 240"),
+    ({"horizon": 240}, "A window of 240 steps needs 241 steps"),
     ({"cutoffs": ["2024-05-01"], "stride": 3}, "stride= has nothing to set"),
 ])  # fmt: skip
 def test_a_schedule_that_cannot_be_kept_is_explained(schedule, message):
     with pytest.raises(lc.LongcastError, match=message):
         forecaster("naive").backtest(daily(wave()), **schedule)
+
+
+def test_a_cutoff_too_early_to_learn_from_is_named():
+    with pytest.raises(lc.LongcastError, match="first cutoff, 2024-01-03: The model 'linear' needs"):
+        forecaster("linear").backtest(daily(wave()), start="2024-01-03")
 
 
 @pytest.mark.parametrize(("model", "windows"), [("seasonal-naive", 2), ("linear", 1)])

@@ -1,5 +1,7 @@
 """Turning a backtest's plan into the dates of its cutoffs."""
 
+from typing import NoReturn
+
 import numpy as np
 import pandas as pd
 
@@ -7,16 +9,7 @@ from longcast.data.timeline import show_time
 from longcast.errors import LongcastError
 from longcast.evaluation.folds import Cutoffs, Extent, Plan
 from longcast.ingest.as_of import AUTO, OWN, longest_delay, shared_end, stated_tick
-from longcast.ingest.periods import (
-    INSTANT,
-    last_ticks,
-    most_steps,
-    plain_steps,
-    shifted,
-    steps_in,
-    times_at,
-    times_of,
-)
+from longcast.ingest.periods import INSTANT, last_ticks, most_steps, plain_steps, shifted, steps_in, times_at, times_of
 
 USUAL_WINDOWS, MOST_CUTOFFS = 10, 100_000
 
@@ -34,13 +27,18 @@ class Calendar:
         if not len(series):
             limit = "" if plan.as_of in (AUTO, OWN) else f" up to as_of={plan.as_of!r}"
             raise LongcastError(f"The table has no target values{limit}. Check target= and the table.")
+
+        # The ticks between which the table runs. A few series that are ahead of the rest do not move its end.
         firsts, lasts = (self.timeline.ticks(series, edge[series]) for edge in (extent.starts, extent.ends - 1))
         end = shared_end(self.timeline, extent.ends, longest_delay(self.grid, self.reach))
         self.first, self.last = int(firsts.min()), int(lasts.max() if end is None else end)
-        self.own = plan.as_of == OWN and not (plan.start or plan.cutoffs) and bool(plain_steps(plan.spacing, self.grid))
+
+        # Stated times and calendar periods are the same for all series, whatever `as_of` says.
+        is_dated = plan.start or plan.cutoffs or not plain_steps(plan.spacing, self.grid)
+        self.own = plan.as_of == OWN and not is_dated
         self.among_others = len(series) > 1 and not self.own
-        lengths = (extent.ends - extent.starts)[series]
-        self.lead = int(series[(lengths * (self.own | (lasts == self.last))).argmax()])
+        may_lead = self.own | (lasts == self.last)
+        self.lead = int(series[((extent.ends - extent.starts)[series] * may_lead).argmax()])
 
     def cutoffs(self) -> Cutoffs:
         plan = self.plan
@@ -67,40 +65,67 @@ class Calendar:
         return times
 
     def _backward(self) -> pd.Index:
-        plan, end, start = self.plan, self.extent.ends[self.lead], self.extent.starts[self.lead]
-        steps = plain_steps(plan.horizon, self.grid)
-        if steps is None:  # the last window is the period that ends with the table
-            edge = shifted(self._times(np.array([end])), str(plan.horizon), -1)
-            steps = int(end - 1 - self._steps(last_ticks(self.grid, edge - INSTANT))[0])
-        times = self._spaced(self._times(np.array([end - 1 - steps - plan.gap])), -1, plan.windows or USUAL_WINDOWS)
-        if not (self.own or self.grid.irregular):
-            start = self._steps(np.array([self.first]))[0]
-        history = self._steps(last_ticks(self.grid, times)) + 1 - plan.delay - start
-        if (history > 0).sum() < (plan.windows or 1):
-            needed = end - start - history[0 if plan.windows else -1] + 1
-            raise LongcastError(
-                f"{plan.windows or 1:,} windows of {plan.horizon} steps, {plan.spacing} apart, need {needed:,} steps, "
-                f"and the longest series has {end - start:,}. Ask for fewer windows, a shorter stride or horizon."
-            )
+        plan, end = self.plan, self.extent.ends[self.lead]
+        last_cutoff = self._times(np.array([end - 1 - self._last_window() - plan.gap]))
+        times = self._spaced(last_cutoff, -1, plan.windows or USUAL_WINDOWS)
+        by_own_steps = self.own or self.grid.irregular
+        start = self.extent.starts[self.lead] if by_own_steps else self._steps(np.array([self.first]))[0]
+        history = self._steps_at(times) + 1 - plan.delay - start  # what each forecast can read
+        if (lacking := 1 - history[0 if plan.windows else -1]) > 0:
+            self._refuse_short(end - start, lacking)
         # Left to choose, it leaves each forecast as much history as it looks ahead, if one window can have so much.
         return times if plan.windows else times[history >= min(self.reach, history[-1])]
 
+    def _last_window(self) -> int:
+        """The steps of the horizon that ends with the table."""
+        if steps := plain_steps(self.plan.horizon, self.grid):
+            return steps
+        end = self.extent.ends[self.lead]
+        begins = shifted(self._times(np.array([end])), str(self.plan.horizon), -1)
+        return int(end - 1 - self._steps_at(begins - INSTANT)[0])
+
+    def _refuse_short(self, steps: int, lacking: int) -> NoReturn:
+        plan = self.plan
+        window = f"{plan.horizon:,} steps" if isinstance(plan.horizon, int) else plan.horizon
+        window += f" after a gap of {plan.gap:,}" if plan.gap else ""
+        if plan.windows and plan.windows > 1:
+            asked = f"{plan.windows:,} windows of {window}, {plan.spacing} apart, need"
+            remedy = "Ask for fewer windows, a shorter stride or horizon."
+        else:
+            asked, remedy = f"A window of {window} needs", "Add history, or look less far ahead."
+        raise LongcastError(f"{asked} {steps + lacking:,} steps, and the longest series has {steps:,}. {remedy}")
+
     def _spaced(self, time: pd.Index, direction: int, count: int | None) -> pd.Index:
         """Oldest first: `count` times from this one on, or back; or with None as many as the table holds."""
-        spacing, first = self.plan.spacing, self._steps(last_ticks(self.grid, time))
+        spacing = self.plan.spacing
         if stride := plain_steps(spacing, self.grid):
-            count = count or int(self.extent.ends[self.lead] - first[0]) // stride + 1
-            steps = first + direction * stride * np.arange(self._checked(count))
-            # A start between two steps keeps its distance from them, since inputs may be issued in between.
-            times = self._times(steps)
-            later = times + (time[0] - times[0])
-            return later.where(self._steps(last_ticks(self.grid, later)) == steps, times).sort_values()
-        end = times_at(self.grid, np.array([self.last]))[0]
-        shortest = (shifted(time, str(spacing), 5) - time)[0] / 7  # since days and months vary in length
-        count = count or int((end - time[0]) / shortest) + 2
-        times = time.append([shifted(time, str(spacing), direction * n) for n in range(1, self._checked(count))])
-        times = times.sort_values()
-        return times[~pd.Index(self._steps(last_ticks(self.grid, times))).duplicated()]
+            return self._steps_apart(time, direction * stride, count).sort_values()
+        return self._periods_apart(time, str(spacing), direction, count)
+
+    def _steps_apart(self, time: pd.Index, stride: int, count: int | None) -> pd.Index:
+        first = self._steps_at(time)[0]
+        count = count or int(self.extent.ends[self.lead] - first) // stride + 1
+        steps = first + stride * np.arange(_checked(count))
+        # A start between two steps keeps its distance from them, since inputs may be issued in between.
+        times = self._times(steps)
+        later = times + (time[0] - times[0])
+        return later.where(self._steps_at(later) == steps, times)
+
+    def _periods_apart(self, time: pd.Index, period: str, direction: int, count: int | None) -> pd.Index:
+        """Times that fall on one step count once, as a Friday and its weekend do among business days."""
+        usual = (shifted(time, period, 5) - time)[0] / 5
+        if 2 * usual <= pd.Timedelta(self.grid.duration, "us"):
+            raise LongcastError(f"stride={period!r} is shorter than the table's {self.grid}. Give a longer one.")
+        first, last = times_at(self.grid, np.array([self.first, self.last]))
+        tried = _checked(count or int((last - time[0]) / usual) + 1)
+        while True:
+            times = time.append([shifted(time, period, direction * number) for number in range(1, tried + 1)])
+            has_left = times.min() < first or times.max() > last
+            times = times.sort_values()
+            times = times[~pd.Index(self._steps_at(times)).duplicated()]
+            if has_left or (count and len(times) >= count):
+                return times[::direction][:count][::direction]
+            tried *= 2
 
     def _check_inside(self, times: pd.Index, *, whole: bool) -> None:
         """Each needs a reading before it, and a `whole` window after it or only that window's first step."""
@@ -131,13 +156,17 @@ class Calendar:
         steps = np.arange(self.extent.ends[self.lead])
         return np.searchsorted(self.timeline.ticks(np.full(len(steps), self.lead), steps), ticks, side="right") - 1
 
+    def _steps_at(self, times: pd.Index) -> np.ndarray:
+        return self._steps(last_ticks(self.grid, times))
+
     def _times(self, steps: np.ndarray) -> pd.Index:
         return times_at(self.grid, self.timeline.ticks(np.full(len(steps), self.lead), steps))
 
     def _shown(self, tick: int) -> str:
         return show_time(times_at(self.grid, np.array([tick]))[0])
 
-    def _checked(self, count: int) -> int:
-        if count > MOST_CUTOFFS:
-            raise LongcastError(f"A backtest takes up to {MOST_CUTOFFS:,} cutoffs. Lower windows, or raise stride.")
-        return count
+
+def _checked(count: int) -> int:
+    if count > MOST_CUTOFFS:
+        raise LongcastError(f"A backtest takes up to {MOST_CUTOFFS:,} cutoffs. Lower windows, or raise stride.")
+    return count

@@ -16,12 +16,7 @@ from longcast.data.problem import Gap
 from longcast.data.timeline import Timeline, show_time
 from longcast.errors import LongcastWarning
 from longcast.ingest.as_of import AUTO, AsOf
-from longcast.ingest.periods import (
-    STEPS_OR_PERIOD,
-    Moment,
-    period_numbers,
-    plain_steps,
-)
+from longcast.ingest.periods import STEPS_OR_PERIOD, Moment, period_numbers, plain_steps
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import TooShortError
 from longcast.model.request import HorizonOrPeriod
@@ -151,9 +146,9 @@ def folds(
         log.info("Fitting on the data up to %s (fit %d of %d).", show_time(part.times[0]), number, len(parts))
         try:
             model = fit(part.stops(extent))
-        except TooShortError:
+        except TooShortError as error:
             if plan.windows or plan.start or plan.cutoffs or len(cutoffs) == 1:
-                raise
+                raise TooShortError(f"Up to the first cutoff, {show_time(part.times[0])}: {error}") from None
             yield from folds(extent, cutoffs[1:], None, fit)  # the user left it open how many windows fit
             return
         yield model, part

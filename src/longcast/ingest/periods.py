@@ -1,12 +1,14 @@
 """Times and calendar periods as users write them, such as "2024-06-30 10:00" and "1D", placed on a grid."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
-from pydantic import BeforeValidator
+from pandas.tseries.frequencies import to_offset
+from pydantic import BeforeValidator, ValidationInfo
 
 from longcast.data.grid import DAY, Grid, local_clock
 from longcast.data.problem import MAX_HORIZON
@@ -21,12 +23,16 @@ EVERY_KIND_OF_DAY = "2023-01-01", "2027-01-01"  # with a leap year, and every ch
 def moment(value: Any) -> str:
     """A time, or the number of an undated step, as text that can be saved."""
     text = str(value).strip()
-    if not _is_integer(text) and pd.isna(pd.to_datetime(text, format="ISO8601", errors="coerce")):
+    is_date = text[:1].isdecimal() and pd.notna(pd.to_datetime(text, format="ISO8601", errors="coerce"))
+    if not (is_date or _is_integer(text)):  # pandas reads "now" too, but on the machine's clock and anew each time
         raise ValueError(f"{text!r} is not a time. Write it as 2024-06-30 or '2024-06-30 10:00'.")
     return text
 
 
-def _length(value: Any) -> Any:
+def _length(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, timedelta | np.timedelta64):
+        days, rest = divmod(pd.Timedelta(value), pd.Timedelta(days=1))
+        value = to_offset(pd.Timedelta(value)).freqstr if rest else f"{days}D"
     if not isinstance(value, str):
         return value
     if _is_integer(value):
@@ -35,7 +41,8 @@ def _length(value: Any) -> Any:
         parse_freq(value)
     except LongcastError:
         raise ValueError(
-            f"{value!r} is neither a number of steps nor a period. Give one such as 24, '12h', '1D', '2W' or 'MS'."
+            f"{info.field_name}={value!r} is neither a number nor a period. "
+            "Give one such as 24, '12h', '1D', '2W' or 'MS'."
         ) from None
     return value
 
@@ -83,15 +90,20 @@ def times_at(grid: Grid, ticks: np.ndarray) -> pd.Index:
 
 
 def shifted(times: pd.Index, period: str, count: int = 1) -> pd.Index:
-    """So many periods later. Hours are elapsed time, and days and anything longer keep the local clock."""
+    """So many periods later. Hours are elapsed time, and days and anything longer keep the local clock.
+
+    Months keep the day of the month, and from a month's last day they lead to another last day.
+    """
     offset = parse_freq(period)
     if isinstance(offset, offsets.Tick) and not isinstance(offset, offsets.Day):
         return times + count * offset
+    clock = times.tz_localize(None)
     if months := months_in(offset):
-        offset = pd.DateOffset(months=months * count)
+        later = clock + pd.DateOffset(months=months * count)
+        later = later.where(~clock.is_month_end, later + offsets.MonthEnd(0))
     else:
-        offset = count * (offsets.Day(7 * offset.n) if isinstance(offset, offsets.Week) else offset)
-    return _localised(times.tz_localize(None) + offset, times.tz)
+        later = clock + count * (offsets.Day(7 * offset.n) if isinstance(offset, offsets.Week) else offset)
+    return _localised(later, times.tz)
 
 
 def plain_steps(length: int | str, grid: Grid) -> int | None:
