@@ -107,6 +107,18 @@ class TestTheFutureTableDecides:
         future = pd.concat([self.rows(1, store=name) for name in "ABC"])
         assert sorted(fitted.predict(self.table, future).left_out.store) == ["dead", "late"]
 
+    def test_it_may_name_a_static_column_in_place_of_the_ids(self):
+        random, regions = np.random.default_rng(0), {"A": "north", "B": "south", "C": "north"}
+        heat = {region: random.normal(size=207) for region in ("south", "north")}
+        weather = stores(**heat).rename(columns={"store": "region", "y": "heat"})
+        table = stores(**{store: 10 + 3 * heat[region][:200] for store, region in regions.items()})
+        table["region"] = table.store.map(regions)
+        model = forecaster("linear", id="store", static="region", known="heat")
+        expected = [10 + 3 * heat[region][200:] for region in regions.values()]
+        assert model.forecast(table, weather).median[..., 0] == pytest.approx(np.array(expected), abs=0.3)
+        with pytest.raises(lc.LongcastError, match="'heat' has no value for series store='B'"):
+            model.predict(table, weather[weather.region == "north"])
+
     def test_it_may_hold_an_input_that_the_history_lacks(self):
         weather = daily(np.random.default_rng(0).normal(size=207)).rename(columns={"y": "heat"})
         table = stores(A=wave(200) + 3 * weather.heat[:200], B=wave(200, 1) + 3 * weather.heat[:200])

@@ -32,10 +32,12 @@ def tables():
 @pytest.mark.parametrize(("model", "lookback"), [("linear", 14), ("timer-xl-zero", 128)])
 def test_the_error_is_that_of_the_issue_then_available_and_the_intervals_hold(tables, model, lookback):
     table, weather = tables
-    backtest = forecaster(model, lookback=lookback, **SETTINGS).backtest(table, 100, future=weather)
+    model = forecaster(model, lookback=lookback, training={"validation": 300}, **SETTINGS)
+    backtest = model.backtest(table, 100, future=weather)
     expected = 5 * 0.1 * np.arange(1, 4) * np.sqrt(2 / np.pi)
     assert backtest.by_step().mae.to_numpy() == pytest.approx(expected, rel=0.25)
     assert 0.72 < backtest.metrics["coverage"] < 0.88
+    assert backtest.by_step().coverage.between(0.68, 0.93).all()  # at each age of the issue, and not just on average
 
 
 @pytest.mark.parametrize("model", ["linear", "timer-xl", "auto"])
@@ -92,6 +94,16 @@ class TestFitted:
             fitted.predict(table[:401], weather, horizon=5)
         with pytest.raises(lc.LongcastError, match=message):
             fitted.backtest(table, future=weather, cutoffs=["2025-02-04"], horizon=5)
+
+    def test_issues_that_nothing_tells_apart_ask_for_their_column(self, tables):
+        with pytest.raises(lc.LongcastError, match=r"several rows for the series at 2024-01-01.*issued= \(--issued\)"):
+            forecaster("linear", known="heat").fit(*tables)
+
+    def test_an_issue_with_longer_steps_names_the_first_time_that_it_lacks(self, fitted, tables):
+        table, weather = tables
+        every_other = weather[:40:2].assign(date=lambda rows: rows.date + 401 * DAY, issued=table.date[400])
+        with pytest.raises(lc.LongcastError, match="no issue for the series at 2025-02-06"):
+            fitted.predict(table[:401], every_other)
 
     def test_it_explains_and_reports(self, fitted, tables, tmp_path):
         explanation = fitted.explain(tables[0][:401], tables[1])

@@ -157,13 +157,17 @@ def _filled(rows: Rows) -> np.ndarray:
 class RepeatedRowsError(LongcastError):
     """Some step of a series has more than one row."""
 
+    where: str
+
 
 def refuse_repeated(rows: Rows, row: int) -> None:
-    raise RepeatedRowsError(
+    error = RepeatedRowsError(
         f"There are several rows for {rows.where(row)}. If they are different series, name the columns that tell them "
         "apart with id= (--id). If they are transactions, combine them with aggregate='sum' and freq= (--aggregate, "
         "--freq). If clocks went back, give timezone=."
     )
+    error.where = rows.where(row)
+    raise error
 
 
 def _refuse_stray(timeline: Timeline, times: pd.Index, series: np.ndarray, offset: np.ndarray) -> None:

@@ -79,6 +79,7 @@ class Source:
 
     _within: tuple["Source", slice] | None = None  # of a part: the whole, and its rows there
     future: "Future | None" = None  # which supplies known inputs to every panel that is built from this table
+    _follows_a_history = False  # whose step then holds, however far apart the rows here lie
 
     def __init__(self, table: Table, layout: Layout, beside: Sequence[str] = ()) -> None:
         """`beside` are the columns of its future table."""
@@ -105,7 +106,7 @@ class Source:
     def _place(self, layout: Layout) -> None:
         series, keys = number_series(self.frame, layout.roles.id)
         times = layout.times(self.frame)
-        grid, stated = layout.grid_for(times, series), layout.freq is not None
+        grid, stated = layout.grid_for(times, series), layout.freq is not None or self._follows_a_history
         if layout.freq == IRREGULAR:
             self.rows = place_irregular(times, series, keys, grid)
         else:
@@ -175,6 +176,11 @@ class Source:
         if self.layout.roles.weight is None:
             return ends
         return np.where(ends > 0, self.target_spans(stops, read=Source.numbers)[1].max(axis=0), 0)
+
+    def by_series(self, names: Sequence[str]) -> pd.DataFrame:
+        """Each series' first value in these columns, indexed by the series' labels."""
+        columns, labels = pd.DataFrame({name: self.column(name).array for name in names}), self.rows.timeline.labels()
+        return columns.groupby(self.rows.series).first().reindex(range(len(labels))).set_axis(labels)
 
     def leaves_to_future(self, name: str) -> bool:
         """Whether only its future table has this input."""

@@ -1,6 +1,7 @@
 """A future table, and the known inputs that it supplies to a panel.
 
-It may have fewer id columns than the history, and it may hold many issues for one time.
+It may have fewer id columns than the history, or a static column in their place.
+It may hold many issues for one time.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from longcast.disk import scratch
 from longcast.errors import LongcastError
 from longcast.ingest.encoding import Encoder
 from longcast.ingest.periods import times_at
+from longcast.ingest.rows import RepeatedRowsError
 from longcast.ingest.source import Layout, Source
 from longcast.tables import Table, as_frame, find_column, folded, parse_times
 
@@ -25,19 +27,40 @@ from longcast.tables import Table, as_frame, find_column, folded, parse_times
 class Future(Source):
     """With `issued`, each issue is read as a series of its own, so that it is checked as any series is."""
 
-    def __init__(self, table: Table, layout: Layout) -> None:
+    _follows_a_history = True
+
+    def __init__(self, table: Table, layout: Layout, history: Source | None = None) -> None:
+        """Without all the ids, its rows are matched by those that it has, and by static columns of the `history`."""
         with naming_the_future_table():
             frame = as_frame(table, layout.reading)
-            columns = set(map(folded, frame.columns))
-            self.ids = [name for name in layout.roles.id if folded(name) in columns]
-            self.names_series = len(self.ids) == len(layout.roles.id)
+        columns = set(map(folded, frame.columns))
+        self.ids = [name for name in layout.roles.id if folded(name) in columns]
+        self.names_series = len(self.ids) == len(layout.roles.id)
+        self._groups: pd.DataFrame | None = None  # by series of the history: the values that its rows here have
+        static = [name for name in layout.roles.static if folded(name) in columns and name not in self.ids]
+        if history and static and not self.names_series:
+            self.ids += static
+            self._groups = history.by_series(self.ids)
+
+        with naming_the_future_table():
             self.issued = layout.issued and find_column(frame, layout.issued)
             if self.issued:
                 frame = frame.assign(**{self.issued: parse_times(frame[self.issued], layout.reading)})
             if self.issued or not self.names_series:
-                ids = [*self.ids, *filter(None, [self.issued])]
-                layout = layout.replace(roles=layout.roles.replace(id=ids))
-            super().__init__(frame, layout)
+                layout = layout.replace(roles=layout.roles.replace(id=[*self.ids, *filter(None, [self.issued])]))
+            try:
+                super().__init__(frame, layout)
+            except RepeatedRowsError as error:
+                raise LongcastError(f"There are several rows for {error.where}. {self._remedy_for_repeats}") from None
+
+    @property
+    def _remedy_for_repeats(self) -> str:
+        if not self.names_series:
+            remedy = "If they are for different series, add the id or static column that tells them apart."
+        else:
+            remedy = "Keep one of them."
+        by_issue = " If they were issued at different times, name the column that says when with issued= (--issued)."
+        return remedy if self.issued else remedy + by_issue
 
     def steps_known(self, timeline: Timeline, ends: np.ndarray) -> np.ndarray:
         """`[own series]`: its steps up to the latest of another table's `ends`; none, for an issue that came later."""
@@ -101,7 +124,8 @@ class Future(Source):
 
     def _owners_of(self, timeline: Timeline) -> np.ndarray:
         """`[series]` of another table: the number of its ids here, or -1."""
-        return self._owners[1].get_indexer(labels(timeline.keys[self.ids])).astype(np.int64)
+        keys = timeline.keys[self.ids] if self._groups is None else self._groups.loc[timeline.labels()]
+        return self._owners[1].get_indexer(labels(keys)).astype(np.int64)
 
     def _ticks_on(self, timeline: Timeline, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         instants = self.rows.timeline.instants(series, steps)
@@ -137,7 +161,7 @@ def source_with(table: Table, future: Table | None, layout: Layout) -> Source:
     with naming_the_future_table():
         frame = as_frame(future, layout.reading)
     source = Source(table, layout, beside=list(frame.columns))
-    source.future = Future(frame, source.layout)
+    source.future = Future(frame, source.layout, source)
     return source
 
 
