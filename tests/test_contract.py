@@ -243,24 +243,57 @@ class TestInputsAreUsedOrRefused:
 
 
 class TestLeakage:
-    @pytest.mark.parametrize("fit_on", ["history", "everything", "each fold"])
+    """Three series end together, one ends between the cutoffs, and one is late at the first of them."""
+
+    table = with_inputs(stores(A=wave(120), B=wave(120, 1), C=wave(120, 2), D=wave(110, 3), E=wave(96, 4)))
+    cutoff = table.date.max() - pd.Timedelta(days=21)
+
+    def poisoned(self):
+        table = self.table.copy()
+        table.loc[table.date > self.cutoff, ["y", "visits", "weather"]] = [1e9, 1e9, "locusts"]
+        return table
+
+    def issues(self, poison=0):
+        """Each day's price for all stores, as it was planned 10 and 3 days before."""
+        days = pd.date_range("2024-01-01", periods=130)
+        plans = pd.concat(pd.DataFrame({"date": days, "issued": days - pd.Timedelta(days=lead)}) for lead in (10, 3))
+        return plans.assign(price=wave(260, level=5, noise=1) + poison * (plans.issued > self.cutoff))
+
+    def first_fold(self, backtest):
+        rows = backtest.to_pandas()
+        rows = rows[rows.cutoff == self.cutoff].drop(columns="actual")
+        assert set(rows.store) == set("ABCDE")
+        return rows
+
+    @pytest.mark.parametrize("fit_on", ["history", "everything"])
     def test_data_after_a_cutoff_cannot_reach_its_fold(self, model, fit_on):
-        table = with_inputs(stores(A=wave(), B=wave(seed=1)))
-        cutoff = table.date.max() - pd.Timedelta(days=21)
-        poisoned = table.copy()
-        poisoned.loc[table.date > cutoff, ["y", "visits", "weather"]] = [1e9, 1e9, "locusts"]
-
-        def first_fold(data):
+        def fold(data):
             fitted = forecaster(model, id="store", **supported(model, **ALL_INPUTS))
-            if fit_on != "each fold":
-                fitted.fit(data if fit_on == "everything" else data[data.date <= cutoff])
-            backtest = fitted.backtest(data, windows=3, refit=fit_on == "each fold")
-            assert backtest.refitted == (fit_on != "history")
-            return backtest.to_pandas().query("cutoff == @cutoff").drop(columns="actual")
+            backtest = fitted.fit(data if fit_on == "everything" else data[data.date <= self.cutoff]).backtest(data, 3)
+            assert backtest.refitted == (fit_on == "everything")
+            return self.first_fold(backtest)
 
-        clean = first_fold(table)
-        assert len(clean) == 14
-        assert_frame_equal(clean, first_fold(poisoned))
+        assert_frame_equal(fold(self.table), fold(self.poisoned()))
+
+    def on_schedule(self, model, poison, *, tune=False):
+        """The first fold with a gap, late targets and refits; and with issued prices, if the model takes prices."""
+        table, future = self.poisoned() if poison else self.table, None
+        settings = supported(model, **ALL_INPUTS)
+        if "known" in settings:
+            table = table.assign(price=table.price + poison * (table.date > self.cutoff))
+            settings, future = settings | {"issued": "issued"}, self.issues(poison)
+        fitted = forecaster(model, id="store", horizon=5, gap=2, **settings)
+        if tune:
+            fitted.tune(table, future, trials=4, folds=1)
+        return self.first_fold(fitted.backtest(table, future=future, start=self.cutoff, stride="W", refit=2, delay=1))
+
+    @pytest.mark.filterwarnings("ignore:Input 'price' reaches")
+    def test_nor_can_later_issues_or_refits(self, model):
+        assert_frame_equal(self.on_schedule(model, 0), self.on_schedule(model, 1e9))
+
+    @pytest.mark.filterwarnings("ignore:Input 'price' reaches")
+    def test_nor_can_a_search_that_saw_them(self):
+        assert_frame_equal(*(self.on_schedule(lc.Linear(), poison, tune=True) for poison in (0, 1e9)))
 
     def test_validation_targets_are_never_trained_on(self, model, monkeypatch):
         monkeypatch.setattr("longcast.selection.blend.LEAST_SHARE", 0)

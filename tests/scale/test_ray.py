@@ -74,6 +74,11 @@ def test_ray_gives_what_one_process_gives_even_if_a_worker_is_killed(cli, monkey
     predict = ["predict", "model", "sales", "--future", "future.parquet", "--device", "cpu"]
     cli(*predict, "--out", "one.parquet")
 
+    cutoff = pd.Timestamp("2024-08-02")  # nothing after it may reach a worker's fit or forecast
+    poisoned = sales().assign(y=lambda rows: rows.y.mask(rows.date > cutoff, 1e9))
+    seen_all = forecaster("linear", id="store").fit(poisoned)
+    honest = forecaster("linear", id="store").backtest(sales(), cutoffs=[cutoff]).to_pandas()
+
     dying_once(monkeypatch, tmp_path)
     monkeypatch.setattr(RayEngine, "source", property(lambda _: pytest.fail("the caller read the table")))
     with lc.on_ray("local", workers=2):
@@ -83,13 +88,17 @@ def test_ray_gives_what_one_process_gives_even_if_a_worker_is_killed(cli, monkey
         assert cli(*predict, "--ray", "local", "--out", "two.parquet")[0] == 0
         with pytest.raises(lc.LongcastError, match=r"^Known input 'price' has no value for series store='0"):
             alone.predict("sales")
+        steps = Path("steps").read_text().split()
+        refitted = seen_all.backtest(poisoned, cutoffs=[cutoff])
         with pytest.raises(lc.LongcastError, match="too few for 9999 workers"), lc.on_ray(workers=9999):
             pass
 
-    assert list(map(int, Path("steps").read_text().split())) == [*range(1, 26), *range(21, 41)]
+    assert list(map(int, steps)) == [*range(1, 26), *range(21, 41)]
     assert shared.history.loss.to_numpy() == pytest.approx(alone.history.loss.to_numpy(), rel=1e-3)
     assert_frame_equal(backtest.to_pandas(), expected[1].to_pandas())
     assert_frame_equal(backtest.by_series(), expected[1].by_series(), rtol=1e-4)
+    assert refitted.refitted
+    assert_frame_equal(refitted.to_pandas().drop(columns="actual"), honest.drop(columns="actual"), rtol=1e-4)
     assert backtest.baseline == pytest.approx(expected[1].baseline, nan_ok=True)
     assert backtest.chart(2, 0).actual.equals(expected[1].chart(2, 0).actual)
     assert_frame_equal(pd.read_parquet("two.parquet"), pd.read_parquet("one.parquet"))
