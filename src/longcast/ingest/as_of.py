@@ -68,5 +68,5 @@ def shared_date(timeline: Timeline, read: np.ndarray, ends: np.ndarray, delay: i
     """From each series' steps up to its last reading, and up to its last row; or `OWN`, if they share no date."""
     if timeline.grid.irregular or (tick := shared_end(timeline, read, delay)) is None:
         return OWN
-    last_row = shared_end(timeline, ends, delay)
+    last_row = tick if np.array_equal(read, ends) else shared_end(timeline, ends, delay)
     return Shared(tick, tick if last_row is None else max(tick, last_row))

@@ -13,7 +13,10 @@ NEARLY_A_YEAR, MANY_STEPS = 300 * DAY, 500  # after a shorter silence, readings 
 
 
 def refuse_lone_time(times: pd.Index) -> None:
-    if len(times) <= FEWEST_OTHERS or min((times == edge).sum() for edge in (times.min(), times.max())) > MOST_ROWS:
+    if len(times) <= FEWEST_OTHERS:
+        return
+    ticks = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
+    if min(np.count_nonzero(ticks == edge) for edge in (ticks.min(), ticks.max())) > MOST_ROWS:
         return
     ordered = distinct(times).sort_values()
     dated = isinstance(ordered, pd.DatetimeIndex)
