@@ -11,6 +11,7 @@ from longcast.data.timeline import Timeline
 from longcast.disk import scratch
 
 INPUT_ROLES = ("known", "observed", "static")
+MAX_TARGETS = 10_000
 UNKNOWN = 0  # the code of a category that training never saw
 COMMONEST = 1  # the code of the category that it saw most
 Moments = tuple[np.ndarray, np.ndarray, np.ndarray]

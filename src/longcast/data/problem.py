@@ -6,9 +6,10 @@ from pydantic import Field
 
 from longcast.data.calendar import Cycle
 from longcast.data.flags import AGES
+from longcast.data.panel import MAX_TARGETS
 from longcast.settings import Settings
 
-MAX_HORIZON, MAX_LOOKBACK, MAX_TARGETS = 10_000, 100_000, 10_000
+MAX_HORIZON, MAX_LOOKBACK = 10_000, 100_000
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
 Gap = Annotated[int, Field(ge=0, lt=MAX_HORIZON)]
 Lookback = Annotated[int, Field(ge=1, le=MAX_LOOKBACK)]

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import BeforeValidator, model_validator
 
-from longcast.data.panel import INPUT_ROLES
-from longcast.data.problem import MAX_TARGETS
+from longcast.data.panel import INPUT_ROLES, MAX_TARGETS
 from longcast.disk.scratch import BLOCK
 from longcast.errors import LongcastError, listing
 from longcast.settings import Settings
