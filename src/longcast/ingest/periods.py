@@ -1,7 +1,7 @@
 """Times and calendar periods as users write them, such as "2024-06-30 10:00" and "1D", placed on a grid."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from longcast.data.timeline import Timeline
 from longcast.errors import LongcastError
 from longcast.ingest.frequency import months_in, parse_freq
 
+Time = str | int | date | np.datetime64
 INSTANT = pd.Timedelta(1, "us")
 EVERY_KIND_OF_DAY = "2023-01-01", "2027-01-01"  # with a leap year, and every change of the clocks
 
