@@ -64,7 +64,7 @@ def test_backtest_compares_models_as_python_does(cli, table):
     backtests = [forecaster(m, id="store").backtest(history, 3, stride=2, refit=True) for m in ("naive", "linear")]
     assert (code, "95% interval" in err) == (0, True)
     assert_frame_equal(pd.read_csv(io.StringIO(out)), lc.compare(backtests), check_dtype=False)
-    assert "by linear" in Path("past.html").read_text("utf-8")
+    assert "The model “linear” forecast" in Path("past.html").read_text("utf-8")
     for view, rows in {"series": 3 * 2, "steps": 3 * 7, "forecasts": 2 * 2 * 3 * 7}.items():
         assert len(pd.read_csv(io.StringIO(cli("backtest", "sales.csv", *flags, "--show", view)[1]))) == rows
 
@@ -152,7 +152,10 @@ def test_a_saved_model_reads_tables_as_it_was_told_to(cli):
         ("forecast sales.csv --horizon 7 --out ./sales.csv", "would overwrite an input"),
         ("forecast sales.csv --horizon 7 --future prices.csv --out prices.csv", "would overwrite an input"),
         ("forecast sales.csv --config prices.csv", "Cannot read the config file"),
-        ("backtest sales.csv --horizon 7 --target y --id store --windows 10", "need 71 steps, and the longest series has 60"),
+        (
+            "backtest sales.csv --horizon 7 --target y --id store --windows 10",
+            "need 71 steps, and the longest series has 60",
+        ),
         ("forecast sales.csv --horizon 7 --target y --id store --total h", "over='h' is shorter than one"),
         ("forecast sales.csv --horizon 7 --target y --id store --total fortnight", "over='fortnight' is not valid"),
         ("forecast sales.csv --horizon 7 --target y --id store --by shop", "by names 'shop'"),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import daily, forecaster, stores, wave
+from matplotlib.figure import Figure
 
 import longcast as lc
 from longcast.report.fonts import family_with
@@ -59,3 +60,54 @@ def test_chinese_labels_have_glyphs(tmp_path):
     explanation = forecaster("naive", id="store", target="销量").fit(table).explain(table)
     assert explanation.forecast.plot(tmp_path / "a.png").axes[0].get_title("left") == "北京 · 销量"
     assert explanation.plot(tmp_path / "b.png").axes[0].get_yticklabels()[0].get_text() == "销量"
+
+
+@pytest.fixture(scope="module")
+def departments():
+    table = pd.concat([stores(Finance=wave(40), Mining=wave(40, level=1.2e7)).assign(state=state) for state in "AB"])
+    return forecaster("naive", id=["state", "store"]).forecast(table)
+
+
+@pytest.mark.parametrize(
+    ("series", "expected"),
+    [(["Finance"], ["A · Finance", "B · Finance"]), (("B", "Mining"), ["B · Mining"]), ("A · Mining", ["A · Mining"])],
+)
+def test_series_are_chosen_by_name(departments, series, expected):
+    assert [axes.get_title("left") for axes in departments.plot(series=series).axes] == [f"{n} · y" for n in expected]
+
+
+def test_a_misspelt_name_gets_a_suggestion(departments):
+    with pytest.raises(lc.LongcastError, match=r"no series 'Finanse'.*Finance"):
+        departments.plot(series=["Finanse"])
+
+
+def test_it_draws_on_the_caller_s_axes(departments):
+    figure = Figure()
+    left, right = figure.subplots(1, 2)
+    assert departments.plot(series=[("A", "Finance")], ax=right) is figure
+    assert (len(left.lines), len(right.lines)) == (0, 2)
+    with pytest.raises(lc.LongcastError, match="2 charts, and ax= has 1"):
+        departments.plot(series="Finance", ax=left)
+
+
+def test_a_day_ahead_has_hours_and_millions():
+    table = pd.DataFrame({"time": pd.date_range(end="2021-08-30 23:00", periods=96, freq="h"), "y": 1e6 * wave(96)})
+    figure = forecaster("naive", horizon=24).forecast(table).plot()
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    assert "00:00\nTue 31 Aug" in [label.get_text() for label in axes.get_xticklabels()]
+    assert all(label.get_text().endswith("m") for label in axes.get_yticklabels())
+
+
+def test_results_show_themselves_in_a_notebook():
+    table = stores(**{"<b>": wave(100)}).assign(promo=np.random.default_rng(0).random(100) < 0.3)
+    table.loc[95, "promo"] = True
+    table["y"] = (table.y + 5 * table.promo).mask(table.index > 92)
+    model = forecaster("linear", id="store", known="promo")
+    forecast = model.forecast(table)
+    cards = [result._repr_html_() for result in (forecast, model.backtest(table, windows=2), model.explain(table))]
+    assert all("&lt;b&gt;" in card and "<b>" not in card and "<script" not in card for card in cards)
+    assert f"y: {forecast.total().forecast[0]:.3g} in all" in cards[0]
+    assert "<svg" in cards[0]
+    assert "seasonal naive" in cards[1]
+    assert "promo being on, against off, adds" in cards[2]

@@ -4,6 +4,7 @@ Axes: O origins, N targets, K known inputs, H steps ahead.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -43,26 +44,39 @@ class Effects:
             reference=_column(self.references, variable, origin),
         )
 
-    def in_words(self, origin: int, target: int, lever: int) -> tuple[int, str]:
-        """The step ahead with the largest effect, from 0, and "discount of 22%, against none, adds 2,114"."""
-        amounts = self.amounts[origin, target, lever]
-        lead = int(np.abs(np.nan_to_num(amounts)).argmax())
-        clause = self.levers[lever].clause(self.values[lever][origin, lead], self.references[lever][origin])
-        return lead, f"{clause} {change(amounts[lead])}"
+    def in_words(self, origin: int, target: int, lever: int) -> str:
+        """An input's largest effect: "discount of 22%, against none, adds 2,114 in September 2017"."""
+        amounts, values = self.amounts[origin, target, lever], self.values[lever][origin]
+        lead, reference = int(np.abs(np.nan_to_num(amounts)).argmax()), self.references[lever][origin]
+        # An input also moves the steps around it, as a promotion does the day after.
+        departures = np.flatnonzero((values != reference) & pd.notna(values))
+        cause = int(departures[np.abs(departures - lead).argmin()]) if len(departures) else lead
+        when = self._during(origin, cause) if cause != lead else ""
+        clause = self.levers[lever].clause(values[cause], reference, when)
+        return f"{clause} {change(amounts[lead])} {self._during(origin, lead)}"
 
     def example(self, target: int, lever: int) -> str:
         """A sentence on an input's largest effect in any series."""
         timeline = self.forecast.panel.timeline
         origin = int(np.abs(np.nan_to_num(self.amounts[:, target, lever])).max(axis=1).argmax())
-        (lead, words), (series, step) = self.in_words(origin, target, lever), self.origins.take([origin])
-        when = Dates(timeline.grid).during(timeline.times(series, step + lead + 1)[0])
-        return f"{words} {when}" + (f", for {timeline.title(series[0])}." if timeline.keys.shape[1] else ".")
+        whose = f", for {timeline.title(self.origins.series[origin])}" if timeline.keys.shape[1] else ""
+        return f"{self.in_words(origin, target, lever)}{whose}."
 
     def strongest(self, target: int) -> list[int]:
         """The inputs that move this target at all, the strongest first."""
         sizes = np.nansum(np.abs(self.amounts[:, target]), axis=(0, 2))
         rounding = ROUNDING * np.nansum(np.abs(self.forecast.median[..., target]))
         return [lever for lever in np.argsort(-sizes, kind="stable").tolist() if sizes[lever] > rounding]
+
+    def _during(self, origin: int, lead: int) -> str:
+        return Dates(self.forecast.panel.timeline.grid).during(self._times[origin * self.amounts.shape[-1] + lead])
+
+    @cached_property
+    def _times(self) -> pd.Index:
+        """`[O * H]`."""
+        (series, step), horizon = self.origins, self.amounts.shape[-1]
+        steps = step[:, None] + np.arange(1, horizon + 1)
+        return self.forecast.panel.timeline.times(series.repeat(horizon), steps.ravel())
 
 
 def change(amount: float) -> str:

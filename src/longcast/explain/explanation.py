@@ -1,16 +1,19 @@
 """What `Forecaster.explain` returns, and the report of any result."""
 
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from longcast.disk.files import PathLike
+from longcast.errors import LongcastError
 from longcast.evaluation.backtest import Backtest
+from longcast.explain.briefing import briefing
+from longcast.explain.briefing.scoring import Rivals
 from longcast.explain.references import References
 from longcast.explain.tables import Tables
 from longcast.ingest.source import Source
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
 from longcast.model.showing import heading
+from longcast.report.contents import Kind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,13 +46,9 @@ class Explanation(Tables):
             charts.draw_importance(ax, self.importance)
         return pictures.finished([ax], path)
 
-    def report(self, path: PathLike) -> None:
+    def report(self, path: PathLike, *, adds_up: bool | None = None) -> None:
         """Write one self-contained HTML page, which leads with what each known input adds."""
-        from longcast.explain.briefing import briefing
-        from longcast.report.page import check_page, write_page
-
-        check_page(path)
-        write_page(briefing(self), path)
+        _write("explanation", self, self.forecast, path, (), adds_up)
 
     def sentences(self) -> list[str]:
         """The largest effect of each of the strongest few inputs on the first target, in words."""
@@ -72,7 +71,19 @@ def write_report(
     *,
     shown: Forecast | None = None,
     reference: References | None = None,
-    beside: Mapping[str, Backtest] | Sequence[Backtest] = (),
+    beside: Rivals = (),
+    adds_up: bool | None = None,
 ) -> None:
     """The page of a forecast or backtest that the model made. `shown` is the same with any series added to it."""
-    Explanation(fitted, source, result, reference).report(path)
+    is_backtest = isinstance(result, Backtest)
+    if reference if is_backtest else beside:
+        raise LongcastError("reference= is for the report of a forecast, and beside= for that of a backtest.")
+    tables = Tables(fitted, source, result, reference)
+    _write("backtest" if is_backtest else "forecast", tables, shown or result, path, beside, adds_up)
+
+
+def _write(kind: Kind, tables: Tables, result: Forecast, path: PathLike, rivals: Rivals, adds_up: bool | None) -> None:
+    from longcast.report.page import check_page, write_page
+
+    check_page(path)
+    write_page(briefing(kind, tables, result, rivals, adds_up), path)

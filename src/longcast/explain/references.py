@@ -16,7 +16,9 @@ from longcast.report.wording import magnitude, number
 
 References = Mapping[str, Any]
 USUAL = "usual"  # as a reference: each series' own mean over the lookback
-OFTEN = 0.01  # of the rows; an input that is 0 so often, and never less, is one of which there can be none
+# An input is one of which there can be none if it is never negative, and 0 in so many of the rows; or in at least a
+# few, while its other values come down towards 0.
+MANY, FEW = 0.2, 0.01
 SWITCH = {"1": "on", "0": "off", "True": "on", "False": "off"}
 
 
@@ -47,16 +49,24 @@ class Lever:
             return value
         return number(value) + "%" * self._in_percent if value else "none"
 
-    def against(self, reference: Any) -> str:
-        return f"its usual {self.spoken(reference)}" if self.reference is None else self.spoken(reference)
+    @property
+    def standard(self) -> str:
+        """The reference in words that hold for every series."""
+        if self.reference is None:
+            return "its usual level"
+        return self.spoken(self.decoded(np.array([self.reference]))[0])
 
-    def clause(self, value: Any, reference: Any) -> str:
+    def against(self, reference: Any) -> str:
+        return f"its usual {self.spoken(reference)}" if self.reference is None else self.standard
+
+    def clause(self, value: Any, reference: Any, when: str = "") -> str:
         """Such as "discount of 22%, against none,"."""
+        when = f" ({when})" if when else ""
         if "calendar" in self.columns:
-            return f"{'A' if value else 'A nearby'} public holiday, against none,"
+            return f"{'A' if value else 'A nearby'} public holiday{when}, against none,"
         word = self.spoken(value)
-        link = " " if word in SWITCH.values() else ": " if isinstance(value, str) else " of "
-        return f"{self.name}{link}{'0' if word == 'none' else word}, against {self.against(reference)},"
+        link = " being " if word in SWITCH.values() else ": " if isinstance(value, str) else " of "
+        return f"{self.name}{link}{'0' if word == 'none' else word}{when}, against {self.against(reference)},"
 
     @property
     def _in_percent(self) -> bool:
@@ -85,8 +95,10 @@ def levers(schema: Schema, source: Source, given: References | None) -> list[Lev
 def _default(encoder: Encoder, source: Source) -> float | None:
     if isinstance(encoder, Number) and not encoder.is_flag and source.has(encoder.name):
         # Where the target is 0 too, a 0 may only fill the cell, as a price does before an item's launch.
-        values = source.numbers(encoder.name)[source.numbers(source.layout.roles.target[0]) != 0]
-        if np.count_nonzero(values == 0) >= OFTEN * len(values) > 10 * np.count_nonzero(values < 0):
+        values = source.numbers(encoder.name)[np.abs(source.numbers(source.layout.roles.target[0])) > 0]
+        zeros, positive = np.count_nonzero(values == 0), values[values > 0]
+        tapers = len(positive) > 0 and np.quantile(positive, 0.05) < np.median(positive) / 2
+        if zeros >= (FEW if tapers else MANY) * len(values) and FEW * len(values) > 10 * np.count_nonzero(values < 0):
             return _code(encoder, 0)
     return encoder.neutral
 

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, MaxNLocator
 
-from longcast.report.contents import Chart as Chart
-from longcast.report.contents import Heads
+from longcast.report.contents import Chart, Heads
 from longcast.report.dates import ticks
 from longcast.report.wording import axis_labels, number
 

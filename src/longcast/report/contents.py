@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from longcast.report.dates import Dates
+
 Kind = Literal["forecast", "backtest", "explanation"]
 Tone = Literal["good", "fair", "poor", "unknown"]
 
@@ -33,7 +35,7 @@ class Heads:
 
 
 class Line(NamedTuple):
-    """`style` is "actual", "forecast", "low", "high", "other" or "input0" to "input3", which are drawn.
+    """`style` is "actual", "forecast", "low", "high", "other" or "input0" to "input7", which are drawn.
 
     A line of style "listed" is only in the table of numbers, and one of style "filed" only in the download.
     """
@@ -48,6 +50,10 @@ class Line(NamedTuple):
 class Plot(NamedTuple):
     times: pd.Index
     lines: list[Line]
+
+    def values(self, style: str) -> np.ndarray:
+        """Those of the line in this style, which are all NaN if there is none."""
+        return next((line.values for line in self.lines if line.style == style), np.full(len(self.times), np.nan))
 
 
 class Cell(NamedTuple):
@@ -74,17 +80,19 @@ class Entry:
 
 @dataclass(frozen=True)
 class Listing:
-    """The series, or their groups by one id column."""
+    """The series, or their groups by some columns."""
 
     name: str
     id_columns: list[str]
     entries: list[Entry]
+    left_out: str  # which there was no room for
 
 
 class Tile(NamedTuple):
     label: str
     figure: str
-    lines: list[str]
+    detail: str
+    meaning: str
 
 
 class Verdict(NamedTuple):
@@ -105,10 +113,10 @@ class Driver(NamedTuple):
     """One input's effect on a whole target."""
 
     name: str
-    against: str
-    total: float
-    summary: str
+    colour: int
+    moved: float  # the size of its effects, up or down, as a share of the forecast
     example: str
+    summary: str
 
 
 @dataclass(frozen=True)
@@ -122,8 +130,8 @@ class Answer:
     whole: Entry
     drivers: list[Driver]
     ranking: pd.DataFrame | None  # as `compare` gives it
-    by_step: Plot | None
-    mentions: dict[str, list[Mention]]  # by heading
+    winner: str
+    mentions: dict[str, list[Mention]]  # by flag
 
 
 @dataclass(frozen=True)
@@ -137,3 +145,32 @@ class Insides:
     selection: pd.DataFrame | None
     gates: pd.DataFrame | None
     training: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """All that a page says."""
+
+    kind: Kind
+    title: str
+    summary: str
+    dates: Dates
+    time: str  # the name of the time column
+    quantiles: tuple[float, ...]
+    nominal: float | None  # the share of values that the range should hold
+    rule: str  # what the baseline does
+    earlier: str  # what the period that a forecast is compared with is called
+    answers: list[Answer]
+    in_full: int  # how many of them get more than a row
+    notes: list[str]
+    columns: list[str]  # the headings of an entry's cells
+    listings: list[Listing]
+    scoring: str
+    by_step: dict[str, Plot]  # by target
+    has_inputs: bool  # known ones
+    importance: pd.DataFrame
+    on_inputs: list[str]
+    advice: list[str]
+    metrics: dict[str, pd.DataFrame]  # by target
+    insides: Insides
+    facts: dict[str, str]

@@ -1,46 +1,23 @@
-"""The HTML report: one file, with its pictures inside it, no script and no request to the network."""
+"""The HTML report: one file that makes no request, and that still reads without its script and in print."""
 
 import base64
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib.resources import files
+import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-import pandas as pd
+from markupsafe import Markup
 
 from longcast.disk.files import PathLike, check_writable, replacing
 from longcast.errors import LongcastError
-from longcast.report import charts
-from longcast.report.contents import Chart, Heads
-from longcast.report.pictures import Picture
+from longcast.report.contents import Briefing, Plot
+from longcast.report.dates import Dates
+from longcast.report.packing import decimals, packed, shown_decimals
+from longcast.report.rendering import asset, rendered
+from longcast.report.wording import number
 
-
-@dataclass(frozen=True)
-class Briefing:
-    """All that the page says, as plain text and tables. A part that does not apply is None or empty."""
-
-    title: str
-    summary: str
-    notes: list[str]
-    facts: dict[str, str]
-    time: str  # the name of the time column
-    nominal: float | None  # the share of values that the interval should hold
-    galleries: dict[str, list[Chart]]  # by heading
-    scoring: str
-    accuracy: pd.DataFrame | None  # `target`, `model` and the metrics
-    steps: dict[str, pd.DataFrame] | None  # by model: the first target's metrics at each step ahead
-    importance: pd.DataFrame
-    example: str  # the series that the effects and the attention belong to
-    effects: pd.DataFrame
-    effect_sentences: list[str]
-    attention: pd.DataFrame | None
-    heads: Heads
-    selection: pd.DataFrame | None
-    gates: pd.DataFrame | None
-    training: pd.DataFrame
+SCRIPTS = ("uplot/uPlot.iife.min.js", "data.js", "charts.js", "explorer.js", "page.js")
 
 
 def check_page(path: PathLike) -> None:
@@ -49,30 +26,40 @@ def check_page(path: PathLike) -> None:
     check_writable(path)
 
 
-def number(value: float) -> str:
-    """Three significant digits, or all of a whole number's."""
-    if not np.isfinite(value):
-        return "–"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def share(value: float) -> str:
-    return "–" if np.isnan(value) else f"{value:,.0%}" if abs(value) >= 0.2 else f"{round(value, 3) + 0:.1%}"
-
-
-def _image(draw: Callable[..., None], *tables: Any, height: float = 2.5) -> str:
-    figure = Picture(5.2, height)
-    draw(figure.add_subplot(), *tables)
-    figure.set_dpi(150)
-    return "data:image/png;base64," + base64.b64encode(figure.saved(None)._repr_png_()).decode()
-
-
 def write_page(briefing: Briefing, path: PathLike) -> None:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    script = Markup("\n").join([Markup("/* uPlot:\n{}*/").format(asset("uplot/LICENSE")), *map(asset, SCRIPTS)])
+    page = rendered(
+        f"{briefing.kind}.html",
+        **vars(briefing),
+        data=packed(briefing),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),  # no other script may run
+        numbers=_numbers,
+        image=_image,
     )
-    environment.filters |= {"number": number, "share": share}
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    page = template.render(**vars(briefing), image=_image, charts=charts)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def _numbers(plot: Plot, dates: Dates) -> Iterator[list[str]]:
+    """A heading, and then a row for each step that has a forecast."""
+    made, digits = ~np.isnan(plot.values("forecast")), decimals(plot)
+    columns: dict[str, list[str]] = {dates.step.capitalize(): [dates.label(time) for time in plot.times[made]]}
+    for line in plot.lines:
+        if line.style != "filed" and not np.isnan(line.values[made]).all():
+            texts = [number(value, shown_decimals(line, digits)) for value in line.values[made]]
+            lows = columns.get(line.name) if line.style == "high" else None
+            columns[line.name] = [f"{low} to {high}" for low, high in zip(lows, texts, strict=True)] if lows else texts
+    yield list(columns)
+    yield from map(list, zip(*columns.values(), strict=True))
+
+
+def _image(chart: str, *tables: Any, height: float = 2.5) -> str:
+    """One of the charts of a model's insides, which hold none of the user's text."""
+    from longcast.report import charts
+    from longcast.report.pictures import Picture
+
+    figure = Picture(5.2, height)
+    getattr(charts, chart)(figure.add_subplot(), *tables)
+    figure.set_dpi(150)
+    return "data:image/png;base64," + base64.b64encode(figure.saved(None)._repr_png_()).decode()

@@ -1,5 +1,6 @@
 """Filling in the templates. Users' text is escaped wherever it goes."""
 
+import math
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -28,7 +29,11 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {name: getattr(wording, name) for name in ("number", "share", "signed", "odds", "counted")}
-    environment.globals |= {"asset": asset, "sketch": sketch}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters |= {name: getattr(wording, name) for name in ("number", "share", "odds", "gain")}
+    environment.globals |= {"asset": asset, "sketch": sketch, "percent": _percent}
     return environment
+
+
+def _percent(value: float, whole: float) -> str:
+    """A length for a style."""
+    return f"{100 * value / whole:.1f}%" if 0 < value <= whole < math.inf else "0"

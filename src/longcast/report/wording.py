@@ -38,6 +38,13 @@ def share(value: float) -> str:
     return _minus(f"{value:z,.0%}" if abs(value) >= 0.0995 or value == 0 else f"{value:z.1%}")
 
 
+def gain(ratio: float) -> str:
+    """A ratio of errors as "23% better" or "4% worse"."""
+    if not math.isfinite(ratio):
+        return NOTHING
+    return "the same" if abs(ratio - 1) < 0.005 else f"{abs(ratio - 1):,.0%} {'better' if ratio < 1 else 'worse'}"
+
+
 def odds(chance: float) -> str:
     """0.8 as "8 times in 10"."""
     tries = next((tries for tries in (10, 20, 100) if math.isclose(chance * tries, round(chance * tries))), 1000)
