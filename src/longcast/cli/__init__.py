@@ -1,5 +1,7 @@
 """The command line: a thin shell over the front door. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -20,6 +22,7 @@ def main() -> None:
     """Results go to standard output and all else to standard error. A user's mistake is one message and code 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives redirected output a code page that lacks most letters
         sys.stdout.reconfigure(encoding="utf-8")
+    atexit.register(gc.freeze)  # or Python spends half a second at exit on searching torch's objects for garbage
     log = logging.getLogger("longcast")
     log.addHandler(handler := logging.StreamHandler())
     log.setLevel(logging.INFO)
