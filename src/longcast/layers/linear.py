@@ -14,7 +14,7 @@ from torch import Tensor, nn
 # Where one route overtakes another. These were tuned for speed.
 MANY_PRODUCTS = 2**21
 MANY_ROWS = 1024
-WIDE = 96
+WIDE = 64
 
 
 def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -64,7 +64,9 @@ class FastLinear(nn.Linear):
             return _by_onednn(input, weight, bias)
         if values >= MANY_ROWS * self.in_features:  # as a 1 by 1 convolution, whose gradient suits a tall input best
             image = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
-            return F.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
+            # A dilation changes nothing in such a kernel, but without one torch passes oneDNN over on a single thread.
+            mapped = F.conv2d(image, weight[..., None, None], bias, dilation=2)
+            return mapped.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1)
         if direct and min(weight.shape) >= WIDE:
             return _Product.apply(input.flatten(0, -2), weight, bias).view(*input.shape[:-1], -1)
         return F.linear(input, weight, bias)

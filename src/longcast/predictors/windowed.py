@@ -15,6 +15,7 @@ from torch import Tensor
 from longcast.data.panel import Origins, Panel
 from longcast.data.windows import Window, WindowCutter, WindowSpec
 from longcast.predictors.base import Config, Predictor
+from longcast.training.allocator import expect_large_arrays
 
 
 class WindowedPredictor(Predictor[Config]):
@@ -43,6 +44,7 @@ class WindowedPredictor(Predictor[Config]):
 
     def windows(self, panel: Panel, origins: Origins, ahead: int) -> Iterator[Window]:
         """The windows at these origins, in chunks that keep memory flat."""
+        expect_large_arrays()
         cutter = WindowCutter(panel, self.problem.lookback, self.spec.block, self.device)
         size = cutter.at_once(self._copies(ahead) * self.spec.cost(cutter.length, self.problem.targets, ahead))
         for number, start in enumerate(range(0, len(origins.series), size)):

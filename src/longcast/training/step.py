@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch import Tensor, nn
 
-from longcast.training.allocator import reusing_memory
+from longcast.training.allocator import expect_large_arrays, reusing_memory
 from longcast.training.settings import Training
 from longcast.training.state import State
 
@@ -45,6 +45,7 @@ class Stepper(ABC):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Around the steps of a fit."""
+        expect_large_arrays()
         allocator = reusing_memory() if self.training.reuse_memory else nullcontext()
         with allocator, torch.cuda.device(self.device if self.device.type == "cuda" else -1):
             yield
