@@ -57,10 +57,11 @@ class Stepper(ABC):
 
     def _descend(self, sums: Tensor, rate: float | Tensor, ema_rate: float | Tensor) -> Tensor:
         """Follow the gradients of the summed loss `sums[0]`, whose labels weigh `sums[1]` in all."""
-        weights = self.state.weights
+        gradients = [weight.grad for weight in self.state.weights if weight.grad is not None]
         total = sums[1].clamp(min=1e-30)
-        torch._foreach_div_([weight.grad for weight in weights if weight.grad is not None], total)
-        norm = torch.nn.utils.clip_grad_norm_(weights, self.training.clip, foreach=True)
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() / total
+        # One pass over the gradients both averages and clips them.
+        torch._foreach_mul_(gradients, (self.training.clip / (norm + 1e-6)).clamp(max=1) / total)
         self.state.update(rate, self.training.weight_decay or 0.0, ema_rate)
         return torch.stack([sums[0] / total, norm])
 

@@ -41,7 +41,7 @@ class AttentionKind(nn.Module, ABC):
 
 
 class Full(AttentionKind):
-    """Softmax attention to every key."""
+    """Softmax attention to every key. If it is causal and has fewer queries than keys, they are the last tokens."""
 
     can_be_causal = True
 
@@ -51,8 +51,8 @@ class Full(AttentionKind):
         offsets = None if _is_surely_zero(padding) else -SUNK * padding.mT
         if bias is not None:
             offsets = bias if offsets is None else bias + offsets
-        if self.causal and (narrow or offsets is not None):
-            later = q.new_full((q.shape[2], k.shape[2]), -torch.inf).triu(1)
+        if self.causal and (narrow or offsets is not None or k.shape[2] > q.shape[2]):
+            later = q.new_full((q.shape[2], k.shape[2]), -torch.inf).triu(1 + k.shape[2] - q.shape[2])
             offsets = later if offsets is None else later + offsets
         if not narrow:
             return F.scaled_dot_product_attention(q, k, v, offsets, is_causal=self.causal and offsets is None)

@@ -27,6 +27,7 @@ class Anchor(nn.Module):
 
     def __init__(self, problem: Problem, width: int) -> None:
         super().__init__()
+        self.median = problem.median
         self.recent = min(problem.seasons, default=max(problem.lookback // 8, 2))
         lead = torch.arange(1.0, problem.horizon + 1)
         # Each function of the steps ahead is a sum of these: flat, logarithmic, fading and straight.
@@ -41,16 +42,17 @@ class Anchor(nn.Module):
 
     def forward(self, values: Tensor, context: Tensor) -> Tensor:
         """`[R, H, C, Q]`, from `[R, L, C]` and `[R, 1, D]`."""
-        seen = present(values)
-        zeroed = values.nan_to_num()
+        # Steps come last and levels first, since a processor's vectors run along the last axis.
+        values = values.mT.contiguous()
+        seen, zeroed = present(values), values.nan_to_num()
         recent = slice(-self.recent, None)
-        latest = (seen * torch.arange(values.shape[1], device=values.device)[:, None]).argmax(1, keepdim=True)
-        mean = zeroed[:, recent].sum(1, keepdim=True) / seen[:, recent].sum(1, keepdim=True).clamp(min=1)
-        readings = torch.cat([zeroed.gather(1, latest), mean], 1)
-        centre = self.shapes @ (self.level @ readings + (context @ self.drift).mT)
-        changes = (values.detach()[:, 1:] - values.detach()[:, :-1]).abs()
-        volatility = (changes.nan_to_num().sum(1) / present(changes).sum(1).clamp(min=1) + LEAST_VOLATILITY).log() + 1
-        widening, by_noise = ((self.shapes @ weights)[:, :, None] for weights in (self.widening, self.by_noise))
-        return torch.where(
-            self.is_median, centre[..., None], torch.addcmul(widening, by_noise, volatility[:, None, :, None])
-        )
+        latest = (seen * torch.arange(values.shape[2], device=values.device)).argmax(2, keepdim=True)
+        mean = zeroed[..., recent].sum(2, keepdim=True) / seen[..., recent].sum(2, keepdim=True).clamp(min=1)
+        readings = torch.cat([zeroed.gather(2, latest), mean], 2)
+        centre = (readings @ self.level[0].T + context @ self.drift) @ self.shapes.T
+
+        changes = (values.detach()[..., 1:] - values.detach()[..., :-1]).abs()
+        volatility = (changes.nansum(2) / present(changes).sum(2).clamp(min=1) + LEAST_VOLATILITY).log() + 1
+        widening, by_noise = (torch.cat([self.widening, self.by_noise]).mT @ self.shapes.T)[:, :, None, None]
+        added = torch.addcmul(widening, by_noise, volatility[..., None])  # [Q, R, C, H]
+        return torch.cat([added[: self.median], centre[None], added[self.median + 1 :]]).permute(1, 3, 2, 0)

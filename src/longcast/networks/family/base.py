@@ -159,7 +159,8 @@ class FamilyNetwork(Network):
         values = unexplained.reshape(-1, self.columns, length).mT
 
         raw = self.forecast(Steps(values, observed, calendar, self._times(calendar), context, length), trace)
-        raw = raw[:, : problem.horizon].unflatten(-1, (self.columns, -1)) + self.levels(values, context)
+        # A sum lies in memory as its first term does, and the anchor's order is the quicker for all that follows.
+        raw = self.levels(values, context) + raw[:, : problem.horizon].unflatten(-1, (self.columns, -1))
 
         raw = raw.unflatten(0, (-1, copies)).transpose(1, 2).flatten(2, 3)
         return raw if effects is None else raw + self.levels.is_median * effects[..., length:].mT[..., None]

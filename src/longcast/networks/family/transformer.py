@@ -19,6 +19,7 @@ from longcast.layers.attention import Places, Trace
 from longcast.layers.block import Block
 from longcast.layers.dropout import Dropout
 from longcast.layers.kinds import KINDS, KindName
+from longcast.layers.kinds.base import Full
 from longcast.layers.linear import output_layer
 from longcast.layers.positions import PositionsName
 from longcast.networks.base import LayerCount, Network
@@ -111,7 +112,12 @@ class DecoderLayer(nn.Module):
         self, x: Tensor, places: Places, memory: tuple[Tensor, Places], kept: slice, trace: Trace | None
     ) -> Tensor:
         """Only the `kept` tokens go on to read the memory."""
-        x = (x + self.dropout(self.attention(x if self.post_norm else self.norm(x), places)))[:, kept]
+        read = x if self.post_norm else self.norm(x)
+        if isinstance(self.attention.kind, Full):  # the other kinds know a query by its place, so they need them all
+            attended = self.attention(read[:, kept], places.take(kept), None, (read, places))
+        else:
+            attended = self.attention(read, places)[:, kept]
+        x = x[:, kept] + self.dropout(attended)
         return self.across(self.norm(x) if self.post_norm else x, places.take(kept), trace, memory)
 
 
