@@ -25,8 +25,15 @@ def run(name):
         for kind, fitted in {"defaults": task.fit(given.model, seed=seed), "tuned": tuned}.items():
             losses[kind].append(task.score(task.forecasts(fitted))["wql"])
     print(name, losses, flush=True)
+    kept = tuned.choice.startswith("Tuning kept")
     means = {kind: np.mean(scores) for kind, scores in losses.items()}
-    return {"task": name, **means, "validation ratio": tuned.trials.loss[0], "search seconds": seconds}
+    return {
+        "task": name,
+        **means,
+        "validation ratio": tuned.trials.loss[0],
+        "kept the defaults": kept,
+        "seconds": seconds,
+    }
 
 
 show(list(on_each_core(run, given.tasks)))

@@ -13,13 +13,15 @@ import longcast as lc
 from longcast.engine import Engine
 from longcast.tuning.spaces import space
 from longcast.tuning.study import Study
+from longcast.tuning.tune import Folds
+from longcast.tuning.verdict import Verdict
 
 TINY = lc.TimerXL(width=16, heads=2)
 
 
 @pytest.fixture
 def fits(monkeypatch):
-    """The steps of each series that every fit was given."""
+    """The steps of each series that every fit was given, but for those that confirm the best trial."""
     stopped, fit = [], Engine.fit
 
     def watched(engine, model, request, stops=None):
@@ -27,6 +29,7 @@ def fits(monkeypatch):
         return fit(engine, model, request, stops)
 
     monkeypatch.setattr(Engine, "fit", watched)
+    monkeypatch.setattr("longcast.tuning.study.rematches", lambda folds: [])
     return stopped
 
 
@@ -50,6 +53,42 @@ def test_a_search_through_ten_settings_runs_every_trial_and_beats_the_defaults(s
     with Study.opened(None, [""], seed) as study:
         study.run(ladders, score, folds=1, trials=60, deadline=np.inf, seconds=0)
         assert len(study.table()) == 60 and study.best[1] < 0.95
+
+
+@pytest.mark.parametrize(("gain", "fewest", "most"), [(0, 0, 2), (0.12, 28, 30)])
+def test_a_gain_counts_only_beyond_the_noise_between_seeds(gain, fewest, most):
+    random, ladders, verdicts = np.random.default_rng(0), {"a": (0, list(range(6)))}, []
+    for seed in range(30):
+        usual = random.normal(1, 0.02, (3, 3))  # [fold, repeat]
+
+        def score(changes, fold, repeat=0, usual=usual):
+            return random.normal(1 - gain, 0.02) / usual[fold, repeat * (repeat > 1)]
+
+        with Study.opened(None, [""], seed) as study:
+            study.run(ladders, score, folds=3, trials=6, deadline=np.inf, seconds=0)
+            verdicts += [study.verdict(score, 3, np.inf).is_gain] if study.best[0] else []
+    assert len(verdicts) > 15  # searches whose best trial seemed to win
+    assert fewest <= sum(verdicts) <= most
+
+
+@pytest.mark.parametrize("ratios", [[0.995] * 6, [0.7, 1.05, 1.05] * 2, [0.5, 0.5], [0.5, 0.5, np.inf]])
+def test_a_gain_that_is_tiny_or_on_one_fold_or_unconfirmed_does_not_count(ratios):
+    assert not Verdict(ratios, folds=3).is_gain
+
+
+def test_a_lucky_trial_leaves_the_defaults_in_place(monkeypatch):
+    loss = Folds.loss
+
+    def lucky(folds, changes, fold, repeat=0):
+        usual, fitted = loss(folds, {}, fold, repeat)
+        return usual * (0.9 if changes and not repeat else 1), fitted
+
+    monkeypatch.setattr(Folds, "loss", lucky)
+    table = daily(wave())
+    tuned = forecaster("linear").tune(table, trials=3)
+    assert tuned.trials.loss[0] == pytest.approx(0.9)
+    assert tuned.choice.startswith("Tuning kept the defaults. The best of 3 trials") and "had 1.000 of" in tuned.choice
+    assert_frame_equal(tuned.predict(table).to_pandas(), forecaster("linear").forecast(table).to_pandas())
 
 
 def test_folds_roll_back_from_the_end_and_a_poor_trial_stops_early(fits):

@@ -17,11 +17,13 @@ from optuna.trial import TrialState
 
 from longcast.errors import LongcastError
 from longcast.tuning.spaces import Space
+from longcast.tuning.verdict import Verdict, rematches
 
 log = logging.getLogger("longcast")
 FREE_SETTINGS = 2
 Changes = dict[str, Any]  # from the defaults
 Score = Callable[[Changes, int], float]  # the loss on one fold, over that of the defaults
+Rescore = Callable[[Changes, int, int], float]  # the same, with the seed of that repeat
 
 
 class Study:
@@ -61,7 +63,7 @@ class Study:
         return self.study.user_attrs[name]
 
     def run(self, space: Space, score: Score, folds: int, trials: int, deadline: float, seconds: float) -> None:
-        """No fit starts unless it and the last one would end in time. One with the defaults takes `seconds`."""
+        """It leaves time to confirm its best trial, and for the last fit. One with the defaults takes `seconds`."""
         rungs = {name: optuna.distributions.IntDistribution(0, len(all_) - 1) for name, (_, all_) in space.items()}
         if not self.study.trials:
             start = {name: values.index(usual) for name, (usual, values) in space.items()}
@@ -70,7 +72,7 @@ class Study:
         self.space, self.longest = space, seconds
         for _ in range(20 * trials):  # a small space runs out of new trials
             ended = self._ended()
-            if len(ended) >= min(trials, math.prod(len(v) for _, v in space.values())) or self._late(deadline):
+            if len(ended) >= min(trials, math.prod(len(v) for _, v in space.values())) or self._late(deadline, folds):
                 break
             # With every setting free at once, nearly every trial has one that spoils it.
             free = self.random.permutation(list(space))[:FREE_SETTINGS]
@@ -80,6 +82,17 @@ class Study:
                 self.study.tell(trial, state=TrialState.FAIL)
             else:
                 self._try(trial, score, folds, deadline)
+
+    def verdict(self, score: Rescore, folds: int, deadline: float) -> Verdict:
+        """On the best trial, from as many new fits as there is time for. A study remembers them."""
+        name = f"rematches of trial {self.study.best_trial.number}"
+        ratios = self.study.user_attrs.get(name, [])
+        for repeat, fold in rematches(folds)[len(ratios) :]:
+            if self._late(deadline, repeat > 1):  # after the first repeat, the defaults are fitted again too
+                break
+            ratios = [*ratios, score(self.best[0], fold, repeat)]
+            self.study.set_user_attr(name, ratios)
+        return Verdict(ratios, folds)
 
     @property
     def best(self) -> tuple[Changes, float]:
@@ -96,7 +109,7 @@ class Study:
     def _try(self, trial: optuna.Trial, score: Score, folds: int, deadline: float) -> None:
         changes, ratios, state = self._changes(trial.params), [], TrialState.COMPLETE
         for fold in range(folds):
-            if self._late(deadline):
+            if self._late(deadline, folds):
                 self.study.tell(trial, state=TrialState.FAIL)
                 return
             started = time.perf_counter()
@@ -117,8 +130,9 @@ class Study:
     def _ended(self) -> list[optuna.trial.FrozenTrial]:
         return self.study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
 
-    def _late(self, deadline: float) -> bool:
-        return time.perf_counter() + 2 * self.longest > deadline
+    def _late(self, deadline: float, others: int) -> bool:
+        """Whether there is no time for one fit, so many others, and the last."""
+        return time.perf_counter() + (2 + others) * self.longest > deadline
 
 
 def described(changes: Changes) -> str:

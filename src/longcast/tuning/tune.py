@@ -32,7 +32,7 @@ from longcast.tuning.study import Changes, Study, described
 
 log = logging.getLogger("longcast")
 FOLD_SHARE, MOST_WINDOWS, MOST_FORECASTS = 0.05, 60, 20_000
-FEWEST_FITS = 12  # that a time limit must have room for
+FEWEST_FITS = 20  # that a time limit must have room for
 
 
 def tuned(engine: Engine, model: ModelConfig, request: Request, limits: Limits) -> tuple[Fitted, pd.DataFrame]:
@@ -67,14 +67,17 @@ def searched(
         defaults = study.remembered("defaults", folds.of_defaults)
         ladders = {name: ladder for name, ladder in defaults["space"].items() if name not in stated}
 
-        def score(changes: Changes, fold: int) -> float:
+        def score(changes: Changes, fold: int, repeat: int = 0) -> float:
             try:
-                return (folds.loss(changes, fold)[0] + 1e-300) / (defaults["losses"][fold] + 1e-300)
+                # The defaults' first fits were not picked for their luck, so they can serve once more.
+                usual = folds.loss({}, fold, repeat)[0] if repeat > 1 else defaults["losses"][fold]
+                return (folds.loss(changes, fold, repeat)[0] + 1e-300) / (usual + 1e-300)
             except LongcastError:  # it diverged, or is too large
                 return math.inf
 
         study.run(ladders, score, len(folds.backs), limits.trials, deadline, defaults["seconds"])
-        (changes, loss), trials = study.best, study.table()
+        best, trials = study.best[0], study.table()
+        verdict = study.verdict(score, len(folds.backs), deadline) if best else None
     extent, series = folds.extent, np.flatnonzero(folds.extent.ends)
     search = Tuned(
         until=int(extent.timeline.instants(series, extent.ends[series] - 1).max()),
@@ -82,10 +85,13 @@ def searched(
         request=request.replace(training=request.training.replace(checkpoint=None)).model_dump(mode="json"),
         limits=limits.replace(study=None, out=None).model_dump(),
     )
-    model, request = folds.settings(changes)
-    choice = (
-        f"Tuning chose {described(changes)} in {len(trials)} trials, at {loss:.3f} of the defaults' validation loss."
-    )
+    if verdict is None:
+        choice = f"Tuning kept the defaults, which were the best of {len(trials)} trials."
+    elif verdict.is_gain:
+        choice = f"Tuning chose {described(best)} in {len(trials)} trials. That {verdict}."
+    else:
+        best, choice = {}, f"Tuning kept the defaults. The best of {len(trials)} trials, {described(best)}, {verdict}."
+    model, request = folds.settings(best)
     log.info(choice)
     return model, request.replace(tuned=search), choice, trials
 
@@ -127,10 +133,11 @@ class Folds:
         training = training.replace(time_limit=self.fit_limit or training.time_limit)
         return self.model.replace(**of("model")), self.request.replace(**of(""), training=training)
 
-    def loss(self, changes: Changes, fold: int) -> tuple[float, Fitted]:
+    def loss(self, changes: Changes, fold: int, repeat: int = 0) -> tuple[float, Fitted]:
         (model, request), backs = self.settings(changes), self.backs[fold]
         # A seed for each fold, so that luck with one does not decide. A date would lie after some folds' data.
-        seed, validation = (request.training.seed + 1 + fold) % 2**63, request.training.validation
+        seed = (request.training.seed + 1 + fold + repeat * len(self.backs)) % 2**63
+        validation = request.training.validation
         held = validation if isinstance(validation, int) else None
         training = request.training.replace(checkpoint=None, progress=False, seed=seed, validation=held)
         level = log.level
