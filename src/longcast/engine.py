@@ -18,7 +18,7 @@ from longcast.evaluation.folds import Cutoffs, Extent
 from longcast.explain.explanation import write_report
 from longcast.ingest.as_of import longest_delay, stated_tick
 from longcast.ingest.future import Need, Outlook, check_all_issued, check_issued, outlook_of
-from longcast.ingest.left_out import NO_VALUES, NO_WINDOW, besides, listed, together, without_history
+from longcast.ingest.left_out import NO_VALUES, NO_WINDOW, listed, together, without_history
 from longcast.ingest.periods import most_steps, steps_in
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
@@ -26,10 +26,9 @@ from longcast.ingest.supply import source_with
 from longcast.model.background import all_readings, static_columns
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
-from longcast.model.forecast import Forecast, Result, shown_history
-from longcast.model.gathering import gathered, lightened
+from longcast.model.forecast import Forecast, Result
+from longcast.model.gathering import with_newcomers
 from longcast.model.hierarchy import check_one_date
-from longcast.model.newcomers import from_likes
 from longcast.model.request import Request
 from longcast.model.suspects import warn_of_suspects
 from longcast.tables import Table
@@ -72,18 +71,13 @@ class Engine:
 
     def predict(self, fitted: Fitted, need: Need) -> Forecast:
         old, future = self.from_history(fitted, need), self.source.future
-        if old.is_whole or not len(old.values) or (future and (future.issued or not future.names_series)):
+        if (whole := with_newcomers(fitted, old, future or self.source, need)) is old:
             return old
-        steps = need.horizon if isinstance(need.horizon, int) else old.values.shape[1] - need.gap
-        if (new := from_likes(fitted, old.panel, future or self.source, steps)) is None:
-            return old
-        whole = gathered([lightened(old, shown_history(steps)), new])
-        left_out = besides(old.left_out, new.panel.timeline)
 
         def report(shown: Forecast, path: PathLike, **options: Any) -> None:
             old.report(path, shown=shown, **options)
 
-        return replace(whole, omitted=left_out, reporter=report, history=old.history)
+        return replace(whole, reporter=report)
 
     def from_history(self, fitted: Fitted, need: Need) -> Forecast:
         """The forecast of the series that have recent values. The others are left out."""

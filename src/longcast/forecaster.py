@@ -23,7 +23,6 @@ from longcast.explain.explanation import Explanation
 from longcast.explain.references import References
 from longcast.export.graph import onnx_inputs
 from longcast.ingest.aggregate import Aggregate
-from longcast.ingest.as_of import AUTO, OWN
 from longcast.ingest.future import Need, check_issued, outlook_of
 from longcast.ingest.left_out import announce, in_both
 from longcast.ingest.roles import Roles
@@ -279,9 +278,6 @@ class Forecaster:
         adjusts its intervals, and on drift fine-tunes its own copy of the model. `false_alarms` is the share of a
         healthy series' steps that may be listed in `surprises`; 0 turns that watch off.
         """
-        if self._request.layout.issued or self._request.as_of not in (AUTO, OWN):
-            setting = "issued" if self._request.layout.issued else "a time as as_of"
-            raise LongcastError(f"A stream cannot use a model that was fitted with {setting}. Call predict instead.")
         return Stream.start(self.fitted, history, Watch(adapt=adapt, threshold=threshold, false_alarms=false_alarms))
 
     def finetune(

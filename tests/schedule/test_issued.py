@@ -117,6 +117,4 @@ class TestFitted:
         for call in (fitted.predict, fitted.backtest, forecaster("linear", **SETTINGS).fit):
             with pytest.raises(lc.LongcastError, match="Pass that table as future="):
                 call(table)
-        with pytest.raises(lc.LongcastError, match="A stream cannot use a model that was fitted with issued"):
-            fitted.stream(table)
         assert len(fitted.predict(table, fitted.future(table).assign(heat=0)).to_pandas()) == 3

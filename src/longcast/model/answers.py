@@ -29,7 +29,7 @@ class Past(NamedTuple):
 
     panel: Panel
     columns: pd.DataFrame  # the ids and static columns of its series, by their labels
-    is_whole: bool  # or else it holds only the latest steps
+    is_short: np.ndarray  # [series] whether it holds only the latest steps
 
 
 class SoFar(NamedTuple):
@@ -232,7 +232,7 @@ def _steps_at(panel: Panel, series: np.ndarray, other: Panel, origins: Origins) 
 def _readings(past: Past, origins: Origins, inside: np.ndarray, stand_in: np.ndarray) -> tuple[np.ndarray, int]:
     """`[series, W, N]` at the steps `inside` the period, and how many rows there have an empty reading."""
     panel, width = past.panel, inside.shape[1]
-    if not past.is_whole and (short := inside.sum(1) > origins.step + 1).any():
+    if (short := past.is_short[origins.series] & (inside.sum(1) > origins.step + 1)).any():
         series = origins.series[short.argmax()]
         raise LongcastError(
             f"The period under way began before {panel.timeline.when(series, 0)}, and earlier rows of "

@@ -55,6 +55,7 @@ class Forecast:
     # These two are called only when a total needs them.
     static: Callable[[], pd.DataFrame] = pd.DataFrame  # the static columns, indexed by the series' labels
     history: Callable[[], Panel] | None = None  # all the readings, where the panel has only the latest
+    shortened: Sequence[str] = ()  # the labels of the series whose earliest readings a stream has let go
 
     @property
     def left_out(self) -> pd.DataFrame:
@@ -321,7 +322,7 @@ class Forecast:
     def _past(self) -> Past:
         panel = self.history() if self.history else self.panel
         columns = described(panel.timeline, self.static()).set_axis(panel.timeline.labels())
-        return Past(panel, columns, is_whole=bool(self.history) or self.is_scored)
+        return Past(panel, columns, columns.index.isin(self.shortened) | (not (self.history or self.is_scored)))
 
     def _table(self, chosen: np.ndarray, extra: dict[str, np.ndarray] | None = None) -> pd.DataFrame:
         timeline, horizon = self.panel.timeline, self.values.shape[1]

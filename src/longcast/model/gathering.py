@@ -10,9 +10,25 @@ import pandas as pd
 from longcast.data.panel import Origins, Panel, spread_out
 from longcast.data.timeline import Timeline, label
 from longcast.disk import scratch
-from longcast.ingest.left_out import together
+from longcast.ingest.future import Need
+from longcast.ingest.left_out import besides, together
 from longcast.ingest.rows import number_series
-from longcast.model.forecast import Result
+from longcast.ingest.source import Source
+from longcast.ingest.supply import Future
+from longcast.model.fitted import Fitted
+from longcast.model.forecast import Forecast, Result, shown_history
+from longcast.model.newcomers import from_likes
+
+
+def with_newcomers(fitted: Fitted, old: Forecast, offer: Source, need: Need) -> Forecast:
+    """With the series that have rows ahead in `offer` and no history, as far as others are like them."""
+    if old.is_whole or not len(old.values) or (isinstance(offer, Future) and (offer.issued or not offer.names_series)):
+        return old
+    steps = need.horizon if isinstance(need.horizon, int) else old.values.shape[1] - need.gap
+    if (new := from_likes(fitted, old.panel, offer, steps)) is None:
+        return old
+    whole = gathered([lightened(old, shown_history(steps)), new])
+    return replace(whole, omitted=besides(old.left_out, new.panel.timeline), history=old.history)
 
 
 def lightened(result: Result, steps: int) -> Result:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from longcast.data.panel import Origins, Panel
 from longcast.disk import scratch
+from longcast.model.fitted import Fitted
 
 STEPS, FEWEST_READINGS = 16, 4  # that make one size
 FEWEST_STRETCHES, MOST_STRETCHES, STRETCHES_IN_ALL = 4, 256, 2**17
@@ -37,14 +38,18 @@ def size_ranges(panel: Panel) -> np.ndarray:
     return np.stack([np.fmin.reduce(sizes, axis=1), np.fmax.reduce(sizes, axis=1)], axis=-1)
 
 
-def unlike_the_fit(panel: Panel, fitted_series: np.ndarray, ranges: np.ndarray, targets: tuple[str, ...]) -> str | None:
+def unlike_the_fit(fitted: Fitted, panel: Panel) -> str | None:
     """A warning, if series that the fit saw are now of quite another size. It knows those by their hashes."""
-    places = pd.Index(fitted_series).get_indexer(panel.timeline.hashes())
+    if fitted.sizes is None:  # as in a file of version 1
+        return None
+    targets = fitted.schema.layout.roles.target
+    places = pd.Index(fitted.series).get_indexer(panel.timeline.hashes())
     series = np.flatnonzero((places >= 0) & (panel.ends > 0))
-    now, then = sizes_at(panel, panel.last_origins.take(series)), ranges[places[series]]
-    beyond = np.stack([then[..., 0] / now, now / then[..., 1]])  # [below or above, S, N]
-    most = 2 * (beyond > TOGETHER).sum(axis=1, keepdims=True) > (beyond > 0).sum(axis=1, keepdims=True)
-    unlike = np.argwhere((beyond > np.where(most, TOGETHER, ALONE)).any(axis=0))
+    now, then = sizes_at(panel, panel.last_origins.take(series)), fitted.sizes[places[series]]
+    if not (now > TOGETHER * then[..., 1]).any() and not (TOGETHER * now < then[..., 0]).any():  # as on most nights
+        return None
+    below, above = then[..., 0] / now, now / then[..., 1]
+    unlike = np.argwhere(_too_far(below) | _too_far(above))
     if not len(unlike):
         return None
     place, target = unlike[0]
@@ -55,3 +60,15 @@ def unlike_the_fit(panel: Panel, fitted_series: np.ndarray, ranges: np.ndarray, 
         f"{panel.timeline.name(series[place])} are about {now[place, target]:.4g} in size, where the fit saw "
         f"{least:.4g} to {greatest:.4g}{others}. Check the units; or, if the change is real, fit again."
     )
+
+
+def _too_far(beyond: np.ndarray) -> np.ndarray:
+    """`[S, N]`, from how many times beyond its range each lies. NaN is a size that is not known.
+
+    Among a thousand items, one takes off or dies out every week. So the smaller the share that has moved as far, the
+    further it must have moved.
+    """
+    share = pd.DataFrame(beyond).rank(ascending=False, method="max", pct=True).to_numpy()
+    most = 2 * (beyond > TOGETHER).sum(axis=0) > (beyond > 0).sum(axis=0)
+    proven = beyond > np.where(most, TOGETHER, np.maximum(ALONE, 1 / share))
+    return beyond >= np.where(proven, beyond, np.inf).min(axis=0)

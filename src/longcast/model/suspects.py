@@ -9,13 +9,14 @@ from longcast.data.panel import Origins, Panel
 from longcast.errors import LongcastWarning
 from longcast.ingest.guesses import USUAL_CODES, suspicious_code
 from longcast.model.fitted import Fitted
+from longcast.model.sizes import unlike_the_fit
 
 MOST_CHECKED = 64  # last readings; each costs a forecast
 SURPRISE = 4.0  # a reading is far outside its forecast at so many widths of the interval from the median
 
 
 def warn_of_suspects(fitted: Fitted, panel: Panel) -> None:
-    if message := _code(fitted, panel) or _last_reading(fitted, panel):
+    if message := _code(fitted, panel) or unlike_the_fit(fitted, panel) or _last_reading(fitted, panel):
         warnings.warn(message, LongcastWarning, stacklevel=4)
 
 
