@@ -49,6 +49,11 @@ class Period:
             )
         return cls(offset=offset)
 
+    @property
+    def length(self) -> float:
+        """Of a calendar period, in microseconds; 0 for any other."""
+        return _length(self.offset) if self.offset else 0
+
     def starts(self, timeline: Timeline, origins: Origins, leads: np.ndarray) -> np.ndarray:
         """`[G, lead]`: the instant at which the calendar period of each of these steps begins."""
         ticks = timeline.ticks(origins.series.repeat(len(leads)), (origins.step[:, None] + leads).ravel())
