@@ -24,6 +24,7 @@ from longcast.ingest.future import Need
 from longcast.ingest.left_out import NO_HISTORY, NO_VALUES
 from longcast.ingest.source import IRREGULAR, Layout, Source
 from longcast.model import storage
+from longcast.model.background import all_readings
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, shown_history
 from longcast.model.gathering import gathered, in_order, joined, lightened
@@ -68,7 +69,7 @@ class RayEngine(Engine):
 
     def predict(self, fitted: Fitted, need: Need) -> Forecast:
         here = partial(super().predict, fitted, need)
-        if not self._divides(fitted.schema.layout) or need.as_of not in (AUTO, OWN):
+        if fitted.reconciler or not self._divides(fitted.schema.layout) or need.as_of not in (AUTO, OWN):
             return here()
         buckets = self._buckets
         horizon, as_of = need.horizon, self._date(fitted, buckets, need.reach) if need.as_of == AUTO else OWN
@@ -83,7 +84,7 @@ class RayEngine(Engine):
 
     def backtest(self, fitted: Fitted, cutoffs: Cutoffs) -> Backtest:
         here = partial(super().backtest, fitted, cutoffs)
-        if not self._divides(fitted.schema.layout):
+        if fitted.reconciler or not self._divides(fitted.schema.layout):
             return here()
 
         def work(engine: Engine, own: Fitted) -> Backtest:
@@ -115,7 +116,7 @@ class RayEngine(Engine):
         return shared_date(timeline, read, last, longest_delay(timeline.grid, reach))
 
     def _forecast(self, fitted: Fitted, buckets: Buckets, work: Callable[..., Any], here: Callable[[], Any]) -> Any:
-        """A report explains from the whole history, so it is made `here`."""
+        """A report and a period under way need the whole history, so that is read here if they are asked for."""
         packed, layout = storage.packed(fitted), self._admitting(fitted.schema.layout, buckets)
         on_gpus = self.resources.on_gpus(fitted.request.training.device)
 
@@ -128,7 +129,8 @@ class RayEngine(Engine):
         results = buckets.each(apply, **{"num_gpus": 1} if on_gpus else {})
         if NEEDS_ALL in results:
             return here()
-        return replace(gathered(results), reporter=lambda _, path, **options: here().report(path, **options))
+        whole = replace(gathered(results), history=lambda: all_readings(self.source))
+        return replace(whole, reporter=lambda _, path, **options: here().report(path, **options))
 
     @cached_property
     def _history(self) -> Buckets:
