@@ -45,6 +45,11 @@ class TestOneDate:
         scattered = stores(A=walk(120), B=walk(117), C=walk(60))
         assert first_days(forecaster("naive", id="store").forecast(scattered)) == {"A": 1, "B": -2, "C": -59}
 
+    def test_many_ended_series_do_not_hide_the_date_of_the_others(self):
+        lengths = [120] * 4 + [118] * 2 + [90, 80, 70, 60]
+        table = stores(**{f"s{number}": walk(length) for number, length in enumerate(lengths)})
+        assert list(first_days(forecaster("naive", id="store").forecast(table)).values()) == [1] * 6
+
     def test_a_series_that_is_ahead_of_the_others_gets_their_steps(self):
         table = stores(A=walk(120), B=walk(120), early=np.arange(121.0))
         result = forecaster("naive", id="store").forecast(table)

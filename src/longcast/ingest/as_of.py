@@ -54,13 +54,15 @@ def shared_end(timeline: Timeline, ends: np.ndarray, delay: int) -> int | None:
     if not len(series):
         return None
     ticks, counts = np.unique(timeline.ticks(series, ends[series] - 1), return_counts=True)
-    recent = ticks >= ticks[-1] - delay * timeline.grid.stride
-    best = int((counts * recent).argmax())
-    share, runner_up = counts[best] / len(series), np.delete(counts, best).max(initial=0)
+    running = counts * (ticks >= ticks[-1] - delay * timeline.grid.stride)
+    best = int(running.argmax())
+    share, share_running = counts[best] / len(series), running.sum() / len(series)
     if timeline.grid.clock == "steps":
-        together = share >= MOST_IF_UNDATED or (share > MOST and counts[recent].sum() >= MOST_IF_UNDATED * len(series))
+        together = share >= MOST_IF_UNDATED or (share > MOST and share_running >= MOST_IF_UNDATED)
     else:
-        together = share > MOST or (share >= MANY and counts[best] >= OUTSTANDING * runner_up)
+        most_of_those_running = share_running >= MOST and share > MOST * share_running and counts[best] > 1
+        stands_out = share >= MANY and counts[best] >= OUTSTANDING * np.delete(counts, best).max(initial=0)
+        together = most_of_those_running or stands_out
     return int(ticks[best]) if together else None
 
 
