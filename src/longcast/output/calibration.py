@@ -29,8 +29,10 @@ def calibrate(
 ) -> tuple[np.ndarray, list[Finding]]:
     """`[H, N, Q]` factors from `[O, H, N, Q]` forecasts, and a finding if the errors are too few for a `wanted` level.
 
-    `confidence` is how many horizons of evidence the forecast's own intervals are worth.
+    `confidence` is how many horizons of evidence the forecast's own intervals are worth. They are worth none where
+    they take issued inputs for true.
     """
+    confidence = 0 if holdout.issued else confidence
     factors = np.ones(forecast.shape[1:])
     errors = int(np.count_nonzero(~np.isnan(holdout.actual)))
     if not errors:
