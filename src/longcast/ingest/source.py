@@ -101,7 +101,10 @@ class Source:
                 LongcastWarning,
                 stacklevel=2,
             )
-        log.info("%s", self.rows)
+        log.info("%s", self)
+
+    def __str__(self) -> str:
+        return str(self.rows)
 
     def _place(self, layout: Layout) -> None:
         series, keys = number_series(self.frame, layout.roles.id)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from longcast.data.issues import Issues
 from longcast.data.panel import Origins, Panel, in_blocks
-from longcast.data.timeline import Timeline, labels
+from longcast.data.timeline import Timeline, labels, show_time
 from longcast.disk import scratch
 from longcast.errors import LongcastError
 from longcast.ingest.encoding import Encoder
@@ -52,6 +52,11 @@ class Future(Source):
                 super().__init__(frame, layout)
             except RepeatedRowsError as error:
                 raise LongcastError(f"There are several rows for {error.where}. {self._remedy_for_repeats}") from None
+
+    def __str__(self) -> str:
+        first, last = map(show_time, self.rows.span)
+        issues = f", in {self._issue.max() + 1:,} issues" if self.issued else ""
+        return f"The future table runs from {first} to {last}{issues}."
 
     @property
     def _remedy_for_repeats(self) -> str:
