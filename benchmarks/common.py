@@ -107,6 +107,12 @@ def show_table(name, rows):
     print(f"<!-- {name} -->", *(f"| {' | '.join(map(str, line))} |" for line in lines), "", sep="\n", flush=True)
 
 
+def transposed(first, columns):
+    """Rows for `show_table`, from a dict of cells for each column."""
+    names = dict.fromkeys(name for cells in columns.values() for name in cells)
+    return [{first: name, **{column: cells.get(name, "") for column, cells in columns.items()}} for name in names]
+
+
 def figure(value):
     """With two digits or more, and no exponent."""
     return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}" if value >= 0.995 else f"{value:.2f}"

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import arguments, server, show, show_as_made
+from common import arguments, judged, server, show_table, transposed
 from shapes import HORIZON, SHAPES, generated, measured, run, shown
 
 import longcast as lc
@@ -27,16 +27,16 @@ def longcast(*words):
     return run(sys.executable, "-m", "longcast", *words, folder=folder)
 
 
-def of_shape(name, shape):
+def of_shape(shape):
     table, roles = generated(*shape)
     table.to_parquet(folder / "table.parquet")
     settings = {"horizon": HORIZON, "model": "timer-xl", "steps": given.steps, **roles}
     (folder / "settings.toml").write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
     results = {
-        "fit": longcast("fit", "table.parquet", "--config", "settings.toml", "--out", "model"),
-        "predict": longcast("predict", "model", "table.parquet", "--out", "next.csv"),
-        "backtest": longcast("backtest", "table.parquet", "--config", "settings.toml", "--windows", 3),
-        "explain": longcast("explain", "model", "table.parquet"),
+        "`longcast fit`": longcast("fit", "table.parquet", "--config", "settings.toml", "--out", "model"),
+        "`longcast predict`": longcast("predict", "model", "table.parquet", "--out", "next.csv"),
+        "`longcast backtest`": longcast("backtest", "table.parquet", "--config", "settings.toml", "--windows", 3),
+        "`longcast explain`": longcast("explain", "model", "table.parquet"),
     }
     recent = table[table.unique_id < "s00500"].groupby("unique_id").tail(250)
     history, rows = (json.dumps({"history": records(recent)}), {"rows": records(recent[recent.ds == recent.ds.max()])})
@@ -44,16 +44,16 @@ def of_shape(name, shape):
         http.headers["content-type"] = "application/json"
         http.put("/streams/one", content=history).raise_for_status()
         requests = {
-            "POST /forecast": [("/forecast", history)],
-            "POST /explain": [("/explain", history)],
-            "rows and forecast": [("/streams/one/rows", json.dumps(rows)), ("/streams/one/forecast", "{}")],
+            "`POST /forecast`": [("/forecast", history)],
+            "`POST /explain`": [("/explain", history)],
+            "a stream's rows and forecast": [("/streams/one/rows", json.dumps(rows)), ("/streams/one/forecast", "{}")],
         }
         for verb, posts in requests.items():
             results[verb] = measured(
                 lambda: [http.post(to, content=body).raise_for_status() for to, body in posts], process
             )
         http.delete("/streams/one")
-    return {"table": name, **{verb: shown(*result) for verb, result in results.items()}}
+    return {verb: shown(*result) for verb, result in results.items()}
 
 
 def cold_start():
@@ -70,13 +70,13 @@ def cold_start():
     peer = NeuralForecast([PatchTST(24, 512, max_steps=1, windows_batch_size=8, **QUIET)], freq="30min")
     peer.fit(table)
     peer.save(str(folder / "peer"), save_dataset=False)
-    own = min(longcast("predict", "model", "table.parquet", "--out", "next.csv") for _ in range(3))
-    other = min(run(sys.executable, "-c", COLD, folder=folder) for _ in range(3))
-    return {"cold start": shown(*own), "peer": shown(*other), "times": other[0] / own[0]}
+    own = min(longcast("predict", "model", "table.parquet", "--out", "next.csv") for _ in range(2))
+    other = min(run(sys.executable, "-c", COLD, folder=folder) for _ in range(2))
+    return {"`longcast predict`": shown(*own), "neuralforecast": shown(*other), "Ratio": judged(other[0] / own[0], 2)}
 
 
 with tempfile.TemporaryDirectory() as root:
     folder = Path(root)
-    show_as_made(of_shape(*pair) for pair in SHAPES.items())
+    show_table("interfaces", transposed("Work", {name: of_shape(shape) for name, shape in SHAPES.items()}))
     if given.peer:
-        show([cold_start()])
+        show_table("saved model", [cold_start()])

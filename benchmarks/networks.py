@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import torch
-from common import LongHorizon, arguments, median_seconds, show_as_made
+from common import LongHorizon, arguments, judged, median_seconds, show_table
 from neuralforecast import NeuralForecast, models
 from neuralforecast.losses.pytorch import MQLoss
 from peers import QUIET, NeuralForecastTFT, PytorchForecastingTFT, Watch
@@ -22,7 +22,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import longcast as lc
 from longcast.layers.linear import FastLinear
 
-given = arguments(__doc__, steps=14, models=["all"], precision="fp32")
+given = arguments(__doc__, steps=11, models=["all"], precision="fp32")
 GPU, LEVELS = torch.cuda.is_available(), [0.1, 0.5, 0.9]
 QUIET["precision"] = {"fp32": "32-true", "bf16": "bf16-mixed"}[given.precision]
 SIZES = {"width": 128, "heads": 4, "layers": 2, "feedforward": 32, "dropout": 0.05, "label": 48}
@@ -71,13 +71,15 @@ def measured(name, fit, batch, tables, peers):
     """`tables` are ours for a few series and for many; a peer has its steps' ends, and a prediction for each."""
     ours = fit(steps=given.steps, batch_size=batch)
     pace, *paces = (np.median(np.diff(ends[4:])) for ends in (ours.history.seconds, *(peer[0] for peer in peers)))
-    row = {"model": name, "windows a second": batch / pace, "times": min(paces) / pace}
-    row["share"] = operations(fit) * batch / pace / RATE
-    for index, (size, table) in enumerate(zip(("few", "many"), tables, strict=False)):
-        repeats = 3 if index else 15
-        seconds = median_seconds(lambda: ours.predict(*table).to_pandas(), repeats)
-        theirs = min(median_seconds(peer[1][index], repeats) for peer in peers)
-        row |= {f"{size} ms": 1000 * seconds, f"{size} times": theirs / seconds}
+    row = {"Model": f"`{name}`", "Lookback, batch": f"{ours.lookback:,}, {batch}", "Windows a second": batch / pace}
+    row["Training ratio"] = judged(min(paces) / pace, 5 if GPU else 3 if name == "tft" else 2)
+    row["Share"] = f"{operations(fit) * batch / pace / RATE:.0%}"
+    for index, (size, table) in enumerate(zip(("Few", "Many"), tables, strict=False)):
+        sides = [lambda: ours.predict(*table).to_pandas(), *(peer[1][index] for peer in peers)]
+        rounds, repeats = (2, 1) if index or ours.lookback > 512 else (3, 7)
+        seconds, *theirs = np.min([[median_seconds(side, repeats) for side in sides] for _ in range(rounds)], axis=0)
+        target = (3 if name == "tft" else 2) if index else 5
+        row |= {f"{size}, ms": 1000 * seconds, f"{size}, ratio": judged(min(theirs) / seconds, target)}
     return row
 
 
@@ -126,6 +128,9 @@ def tft(lookback=168, horizon=24, width=64, batch=64, length=800, count=512):
 
 
 RATE = product_rate()
-print(f"A matrix product on {torch.cuda.get_device_name() if GPU else 'the processor'}: {RATE / 1e9:,.0f} GFLOP/s")
+print(f"A matrix product on {torch.cuda.get_device_name() if GPU else 'the processor'}: {RATE / 1e9:,.0f} GFLOP/s\n")
 CASES = {"tft": tft} | {name: partial(family, name, *case) for name, case in FAMILY.items()}
-show_as_made(case() for name, case in CASES.items() if {"all", name} & set(given.models))
+show_table(
+    "networks on a GPU" if GPU else "networks",
+    (case() for name, case in CASES.items() if {"all", name} & set(given.models)),
+)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import timed
+from common import figure, timed
 
 HORIZON = 12
-SHAPES = {"one short series": (1, 150, 1), "one long series": (1, 10**6, 1), "10,000 series": (10**4, 250, 1)}
+SHAPES = {"150 steps": (1, 150, 1), "A million steps": (1, 10**6, 1), "10,000 series": (10**4, 250, 1)}
 SHAPES["200 variables"] = (1, 3000, 200)
 
 
@@ -39,7 +39,7 @@ def measured(work, process="self"):
     Path(f"/proc/{process}/clear_refs").write_text("5")
     before, seconds = megabytes("VmRSS", process), timed(work)[1]
     grown = megabytes("VmHWM", process) - before
-    return min([seconds, *(timed(work)[1] for _ in range(2 * (seconds < 0.7)))]), grown
+    return min([seconds, *(timed(work)[1] for _ in range(2 * (seconds < 0.4)))]), grown
 
 
 def run(*command, folder=None):
@@ -57,4 +57,4 @@ def run(*command, folder=None):
 
 
 def shown(seconds, grown, *_):
-    return f"{seconds:.3g} s, {grown:,.0f} MB"
+    return f"{figure(1000 * seconds)} ms, {grown:,.0f} MB" if seconds < 1 else f"{seconds:.1f} s, {grown:,.0f} MB"

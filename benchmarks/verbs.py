@@ -1,5 +1,7 @@
 """Each verb from Python: on each shape of table beside neuralforecast, for each model, and at ten times the size.
 
+`questions` times what else can be asked of Timer-XL and its forecast, such as totals, a hierarchy and the report.
+
 Beside the peer, both run a PatchTST of one size for 50 steps in fp32, with no validation; ours also reads the calendar.
 The peer reads with pandas and Arrow, takes a wide table as a long one, has no stream and so predicts from the latest
 window, and has no explanation of this kind. Memory is the growth at the peak.
@@ -9,31 +11,39 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from common import arguments, show_as_made
+from common import arguments, judged, show_table, transposed
 from shapes import HORIZON, SHAPES, generated, measured, shown
 
 import longcast as lc
 import longcast.selection.ensemble
 from longcast.data.config import CONFIGS
+from longcast.tables import write
 
-given = arguments(__doc__, parts=["shapes", "models", "growth", "chronos"], steps=50)
+given = arguments(__doc__, parts=["shapes", "models", "questions", "growth", "chronos"], steps=50)
 SIZED, LOOKBACK = lc.PatchTST(width=16, heads=4, layers=2, feedforward=32, patch=8, stride=4), 96
+LEAST_MB = 16  # less growth than this is the allocator's doing, and no ground for a ratio
 folder = tempfile.TemporaryDirectory()
 FILE, MODEL = Path(folder.name, "table.csv"), Path(folder.name, "model")
+
+
+def streamed(forecaster, table):
+    """A stream, and new rows for each of the three times that a quick piece of work is run."""
+    last = table.ds.iloc[-3:]
+    return forecaster.stream(table[table.ds < last.min()]), iter([table[table.ds == time] for time in last])
 
 
 def ours(model, table, roles, windows=3, lookback=None, **training):
     training = lc.Training(steps=given.steps, precision="fp32", **training)
     forecaster = lc.Forecaster(model, horizon=HORIZON, training=training, **roles, lookback=lookback)
-    newest = table[table.ds == table.ds.max()]
     yield "read", lambda: lc.read(FILE)
     yield "fit", lambda: forecaster.fit(table)
     yield "predict", lambda: forecaster.predict(table).to_pandas()
     yield "backtest", lambda: forecaster.backtest(table, windows, in_sample=True).to_pandas()
     yield "explain", lambda: forecaster.explain(table).importance
-    stream = forecaster.stream(table[table.ds < table.ds.max()])
-    yield "stream", lambda: stream.update(newest).predict().to_pandas()
+    stream, arrivals = streamed(forecaster, table)
+    yield "stream", lambda: stream.update(next(arrivals)).predict().to_pandas()
     yield "save and load", lambda: (forecaster.save(MODEL), lc.load(MODEL))
 
 
@@ -66,9 +76,36 @@ def theirs(table, roles):
     yield "save and load", lambda: (peer.save(saved, save_dataset=False, overwrite=True), NeuralForecast.load(saved))
 
 
-def table_of(*shape):
-    table, roles = generated(*shape)
-    table.to_csv(FILE, index=False)
+def asked(table, roles):
+    """What can be asked of a forecast; and a hierarchy of up to 50 regions, a calendar of cutoffs, and surprises."""
+    table = table.assign(region=table.unique_id.cat.codes % 50)
+    settings = {"horizon": HORIZON, "static": "region", "training": lc.Training(steps=given.steps), **roles}
+    forecaster = lc.Forecaster("timer-xl", **settings).fit(table)
+    forecast, end = forecaster.predict(table), table.ds.max()
+    yield "`total` of each series", forecast.total
+    yield "`total` of all series", lambda: forecast.total(by=[])
+    yield "`peak` of each day", forecast.peak
+    yield "`chance` in the horizon", lambda: forecast.chance(above=105, over="horizon")
+    yield "20 `paths`", lambda: forecast.paths(20)
+    yield "write CSV", lambda: forecast.write(FILE.with_name("next.csv"))
+    yield "report", lambda: forecast.report(FILE.with_name("next.html"))
+    calendar = {"start": end - pd.Timedelta(hours=30), "stride": "12h", "in_sample": True}
+    yield "backtest by the calendar", lambda: forecaster.backtest(table, **calendar).metrics
+    stream, arrivals = streamed(forecaster, table)
+    stream.predict()
+    yield "a stream's update and `surprises`", lambda: stream.update(next(arrivals)).surprises
+    reconciling = lc.Forecaster("timer-xl", hierarchy=[["region"], []], **settings)
+    yield "fit with a `hierarchy`", lambda: reconciling.fit(table)
+    yield "predict with a `hierarchy`", lambda: reconciling.predict(table).to_pandas()
+
+
+def table_of(series, length, variables=1, inputs=0):
+    table, roles = generated(series, length, variables)
+    if inputs:
+        random = np.random.default_rng(0)
+        drivers = pd.DataFrame(random.normal(size=(len(table), inputs)).round(3)).add_prefix("x")
+        table, roles = table.join(drivers), roles | {"observed": list(drivers)}
+    write(table, FILE)
     return table.astype({"unique_id": "category"}), roles  # the peer's documented way to be quick
 
 
@@ -76,35 +113,53 @@ def each(verbs):
     return {verb: measured(work) for verb, work in verbs}
 
 
-def shapes():
+def beside_peer(shape):
     alike = {"lookback": LOOKBACK, "batch_size": 64, "validation": 0, "calibrate": False}
-    for name, shape in SHAPES.items():
-        table, roles = table_of(*shape)
-        own, peer = each(ours(SIZED, table, roles, **alike)), each(theirs(table, roles))
-        for verb, result in own.items():
-            beside = {"peer": shown(*peer[verb]), "times": peer[verb][0] / result[0]} if verb in peer else {}
-            yield {"table": name, "verb": verb, "longcast": shown(*result), **beside}
+    table, roles = table_of(*shape)
+    own, peer = each(ours(SIZED, table, roles, **alike)), each(theirs(table, roles))
+    ratios = {verb: f"; {judged(peer[verb][0] / own[verb][0], 2)}" for verb in peer}
+    return {verb: shown(*result) + ratios.get(verb, "") for verb, result in own.items()}
+
+
+def shapes():
+    return transposed("Verb", {name: beside_peer(shape) for name, shape in SHAPES.items()})
 
 
 def models():
     """On 100 series of 1,000 steps, at their default sizes."""
-    table, roles = table_of(100, 1000, 1)
+    table, roles = table_of(100, 1000)
     for name in [name for name in CONFIGS if not name.startswith("chronos")]:
         results = each(pair for pair in ours(name, table, roles) if pair[0] != "read")
-        yield {"model": name, **{verb: shown(*result) for verb, result in results.items()}}
+        times = {verb.capitalize(): 1000 * seconds for verb, (seconds, _) in results.items()}
+        yield {"Model": f"`{name}`", **times, "The fit's MB": round(results["fit"][1])}
+
+
+def questions():
+    results = {name: each(asked(*table_of(*shape))) for name, shape in SHAPES.items()}
+    return transposed("Work", {name: {verb: shown(*own[verb]) for verb in own} for name, own in results.items()})
+
+
+def at_size(series, length, inputs=0, levels=3, windows=3):
+    table, roles = table_of(series, length, inputs=inputs)
+    roles["quantiles"] = tuple(np.arange(1, levels + 1) / (levels + 1))
+    return each(ours("timer-xl", table, roles, windows)) | each(asked(table, roles) if windows == 3 else ())
 
 
 def growth():
-    """Timer-XL's time at ten times the size, over its time before."""
-    for axis, sizes in {
-        "rows": [(1, 10**5, 3), (1, 10**6, 3)],
-        "series": [(1000, 250, 3), (10**4, 250, 3)],
-        "windows": [(30, 5000, 30), (30, 5000, 300)],
-    }.items():
-        small, large = (
-            each(ours("timer-xl", *table_of(series, length, 1), windows)) for series, length, windows in sizes
-        )
-        yield {"ten times the": axis, **{verb: large[verb][0] / small[verb][0] for verb in small}}
+    """Timer-XL's time and memory at ten times the size, over those before."""
+    axes = {
+        "Rows": [{"series": 4, "length": length} for length in (20_000, 200_000)],
+        "Series": [{"series": series, "length": 250} for series in (500, 5000)],
+        "Inputs": [{"series": 20, "length": 500, "inputs": inputs} for inputs in (5, 50)],
+        "Levels": [{"series": 200, "length": 250, "levels": levels} for levels in (19, 190)],
+        "Windows": [{"series": 30, "length": 5000, "windows": windows} for windows in (30, 300)],
+    }
+    columns = {}
+    for axis, sizes in axes.items():
+        small, large = (at_size(**size) for size in sizes)
+        ratios = {verb: np.divide(*(np.maximum(own[verb], (0, LEAST_MB)) for own in (large, small))) for verb in small}
+        columns[axis] = {verb: ", ".join(judged(ratio, most=12) for ratio in pair) for verb, pair in ratios.items()}
+    return transposed("Work", columns)
 
 
 def chronos():
@@ -124,8 +179,14 @@ def chronos():
             own, peer = (
                 min(measured(work) for _ in range(2)) for work in (lambda: fitted.predict(table).to_pandas(), peer)
             )
-            yield {"precision": precision, "series": series, "longcast": shown(*own), "times": peer[0] / own[0]}
+            yield {
+                "Precision": precision,
+                "Series": series,
+                "longcast": shown(*own),
+                "Ratio": judged(peer[0] / own[0], 2),
+            }
 
 
+PARTS = {"shapes": shapes, "models": models, "questions": questions, "growth": growth, "chronos": chronos}
 for part in given.parts:
-    show_as_made({"shapes": shapes, "models": models, "growth": growth, "chronos": chronos}[part]())
+    show_table(part, PARTS[part]())
