@@ -176,7 +176,9 @@ class Pairs:
     def structure(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[S, F]` loadings, and each column's share of the variance, which explains what the factors leave."""
         products, counts = _gram(self.scores, 0), _gram(self.clarity, 0)
-        factors = _factors(products, self.errors.samples * self.scores.shape[-1] ** 0.5)
+        # Overlapping forecasts hold their middle steps most often, and those would pass for factors.
+        overlap = (self.errors.residuals.errors.shape[1] - 1) / self.errors.steps
+        factors = _factors(products, self.errors.samples * (1 - overlap) * self.scores.shape[-1] ** 0.5)
         together = self._together(groups).reshape(len(groups), -1)
         weights, left = (self.weights * counts).ravel(), (self.weights * (products - counts * (factors @ factors.T)))
         shares = nonnegative((together * weights) @ together.T / weights.sum(), together @ left.ravel() / weights.sum())
@@ -232,10 +234,15 @@ def _factors(products: np.ndarray, samples: float) -> np.ndarray:
     size = np.sqrt(np.diag(products)) + 1e-300
     strengths, directions = (x[..., ::-1] for x in np.linalg.eigh(products / size[:, None] / size))
     chance = (1 + np.sqrt(len(size) / samples)) ** 2
+
+    def by_chance(found: int) -> float:
+        """Each factor that is found uses up a sample, which makes the rest look smaller than it is."""
+        return chance * strengths[found:].mean() * samples / max(samples - found, 1e-9)
+
     count = 0
-    while count < min(MOST_FACTORS, len(size) - 1) and strengths[count] > max(chance * strengths[count:].mean(), 1):
+    while count < min(MOST_FACTORS, len(size) - 1) and strengths[count] > max(by_chance(count), 1):
         count += 1
-    loadings = directions[:, :count] * np.sqrt((strengths[:count] - chance * strengths[count:].mean()).clip(0))
+    loadings = directions[:, :count] * np.sqrt((strengths[:count] - by_chance(count)).clip(0))
     return loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True) / MOST_SHARED, 1)
 
 

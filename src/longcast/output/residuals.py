@@ -14,6 +14,7 @@ from torch import Tensor
 
 from longcast.data.timeline import Timeline
 from longcast.output.bounds import Bounds
+from longcast.output.calibration import PINNED
 from longcast.output.holdout import Holdout
 from longcast.output.margins import MASSES, SCORES, Margins
 
@@ -35,6 +36,9 @@ class Residuals(NamedTuple):
         kept = np.sort(np.argsort(-cutoff, kind="stable")[: MOST_VALUES // np.prod(forecast.shape[1:3])])
         holdout = holdout.take(kept)
         actual, floor = (torch.from_numpy(np.expm1(x) if log1p else x) for x in (holdout.actual, holdout.floor))
+        # A forecast with next to no width, as of an item that has never sold, gives any surprise the wildest score.
+        width = np.ptp(forecast[kept].numpy(), axis=-1) * holdout.weight
+        actual = actual.where(torch.from_numpy(width > PINNED * width.mean(axis=0)), torch.nan)
         margins = Margins.of(forecast[kept], Bounds(floor, floor.new_tensor(torch.inf)), holdout.levels, log1p)
         errors, blur = _scores(margins.at(SCORES), actual)
         clarity = 1 - blur.nanmean(1, keepdim=True).nan_to_num(1)
