@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from longcast.networks.timer_xl import TimerXLDecay as TimerXLDecay
     from longcast.online.stream import Stream as Stream
     from longcast.predictors.chronos import Chronos2 as Chronos2
+    from longcast.predictors.chronos import Chronos3 as Chronos3
     from longcast.predictors.linear import Linear as Linear
     from longcast.predictors.naive import Naive as Naive
     from longcast.predictors.naive import SeasonalNaive as SeasonalNaive
@@ -53,6 +54,7 @@ _HOMES = {
     "Autoformer": "networks.family.autoformer",
     "Backtest": "evaluation.backtest",
     "Chronos2": "predictors.chronos",
+    "Chronos3": "predictors.chronos",
     "Explanation": "explain.explanation",
     "FEDformer": "networks.family.autoformer",
     "Forecast": "model.forecast",

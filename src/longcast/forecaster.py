@@ -281,13 +281,19 @@ class Forecaster:
         return Stream.start(self.fitted, history, Watch(adapt=adapt, threshold=threshold, false_alarms=false_alarms))
 
     def finetune(
-        self, table: Table, future: Table | None = None, *, steps: int = finetuning.STEPS, validation: Validation = None
+        self,
+        table: Table,
+        future: Table | None = None,
+        *,
+        steps: int = finetuning.STEPS,
+        validation: Validation = None,
+        time_limit: float | None = None,
     ) -> Self:
-        """Briefly train the last layers on this table. The new weights are kept only if they win on its end."""
-        asked = Training(steps=steps, validation=validation)  # which checks them
+        """Briefly train the model on this table. The new weights are kept only if they win on its end."""
+        asked = Training(steps=steps, validation=validation, time_limit=time_limit)  # which checks them
         check_issued(self._request.layout, has_future=future is not None)
         source = source_with(table, future, self.fitted.schema.layout)
-        self._result = finetuning.finetune_model(self.fitted, source, steps, asked.validation)
+        self._result = finetuning.finetune_model(self.fitted, source, steps, asked.validation, asked.time_limit)
         return self
 
     def export(self, path: PathLike) -> None:

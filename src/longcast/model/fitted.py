@@ -120,7 +120,7 @@ class Fitted:
         shape = horizon, problem.targets, len(levels)
         values = scratch.empty((len(origins.series), *shape))
         mean, knots = (scratch.empty(values.shape[:-1] + more) for more in ((), (len(self.output.inner) + 2,)))
-        for block in scratch.blocks(len(values), math.prod(shape) // BLOCKS_AT_ONCE):
+        for block in self.predictor.blocks(panel, origins, math.prod(shape) // BLOCKS_AT_ONCE):
             raw = self.predictor.predict(seen, origins.take(block), horizon)
             finite = np.isfinite(raw).all(axis=(1, 2, 3))
             if not finite.all():
