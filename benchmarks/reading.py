@@ -1,7 +1,7 @@
 """How fast `read` is beside pyarrow, and how it scales.
 
 python benchmarks/reading.py [--rows 10000000]
-python benchmarks/reading.py --shapes          # a small file, a wide one, and times across the columns
+python benchmarks/reading.py --shapes          # a small file, a wide one, times across the columns; and writing
 python benchmarks/reading.py FOLDER            # rows and span of each file in it
 """
 
@@ -20,7 +20,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from longcast.errors import LongcastError
-from longcast.tables import Reading, parse_times, read, time_columns
+from longcast.tables import Reading, parse_times, read, time_columns, write
 
 READERS = {"pyarrow": "csv.read_csv(path).to_pandas()", "longcast": "read(path)"}
 # Each reading gets a fresh process, so that its peak memory is its own. VmHWM needs Linux.
@@ -90,6 +90,20 @@ def shapes() -> None:
             print(f"{shape}: pyarrow {theirs:,.1f} ms, longcast {ours:,.1f} ms")
 
 
+def writing(series: int = 10_000, horizon: int = 14) -> None:
+    random, days = np.random.default_rng(0), pd.date_range("2020", periods=horizon + 1)
+    forecast = pd.DataFrame({"id": pd.Index([f"s{number}" for number in range(series)]).repeat(horizon)})
+    forecast = forecast.assign(date=np.tile(days[1:], series), cutoff=days[0], target="y")
+    forecast[["forecast", "q0.1", "q0.5", "q0.9", "mean"]] = 100 * random.random((len(forecast), 5))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "next.csv")
+        theirs, ours = (
+            min(timeit.repeat(writer, timer=time.process_time, number=1, repeat=3))
+            for writer in (lambda: forecast.to_csv(path, index=False), lambda: write(forecast, path))
+        )
+    print(f"Writing {len(forecast):,} rows: pandas {theirs:.2f} s, longcast {ours:.2f} s")
+
+
 def survey(folder: Path) -> None:
     for path in sorted(path for path in folder.iterdir() if path.suffix != ".md"):
         try:
@@ -112,5 +126,6 @@ if __name__ == "__main__":
         survey(arguments.folder)
     elif arguments.shapes:
         shapes()
+        writing()
     else:
         compare(arguments.rows)
