@@ -18,7 +18,7 @@ from longcast.output.holdout import Holdout
 
 HORIZONS_PER_GROUP = 30  # of held-out data, for each group of steps that gets a factor of its own
 ISSUED_HORIZONS_PER_GROUP = 3  # an issue's error grows with its age, which only calibration can see
-PINNED = 0.05  # a quantile this near its median, against the rest of its forecast, sits on a bound or a tie
+PINNED = 0.05  # a quantile this near its median, beside other steps or other series, sits on a bound or a tie
 NARROWEST, WIDEST = 0.1, 100.0
 WIDEST_IF_ISSUED = 10_000.0  # a model that takes its inputs for true may claim almost no doubt
 DOUBT_OF_WIDENING, DOUBT_OF_NARROWING = 1, 6  # the horizons of evidence at which half a factor is believed; tuned
@@ -46,9 +46,7 @@ def calibrate(
         needed = math.ceil(1 / (tail * ends.shape[-1]) - 1 - 1e-9)
         if errors >= needed:
             room = ends - centre
-            free = (np.abs(room) > PINNED * np.abs(room).mean((1, 3), keepdims=True)) & (
-                ends > holdout.floor[..., None]
-            )
+            free = _has_room(np.abs(room), holdout.weight[..., None]) & (ends > holdout.floor[..., None])
             scores = (holdout.actual[..., None] - centre) / np.where(free, room, np.nan)
             factor = _factors(scores, tail, holdout) ** (holdout.evidence / (holdout.evidence + confidence))
         elif not findings and np.isin(holdout.levels, wanted or holdout.levels)[tails == tail].any():
@@ -67,6 +65,14 @@ def calibrated(forecast: Tensor, factors: np.ndarray, median: int) -> Tensor:
     for level in reversed(range(median)):
         quantiles[level] = quantiles[level].minimum(quantiles[level + 1])
     return torch.stack(quantiles, -1)
+
+
+def _has_room(room: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """`[O, H, N, E]`. No factor can mend a forecast with next to no width, such as that of an item which has never
+    sold. The factor that it asks for would blow up all the others.
+    """
+    scaled = room * weight
+    return (room > PINNED * room.mean((1, 3), keepdims=True)) & (scaled > PINNED * scaled.mean((0, 3), keepdims=True))
 
 
 def _factors(scores: np.ndarray, tail: float, holdout: Holdout) -> np.ndarray:
