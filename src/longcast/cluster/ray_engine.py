@@ -69,7 +69,7 @@ class RayEngine(Engine):
 
     def predict(self, fitted: Fitted, need: Need) -> Forecast:
         here = partial(super().predict, fitted, need)
-        if fitted.reconciler or not self._divides(fitted.schema.layout) or need.as_of not in (AUTO, OWN):
+        if not self._divides(fitted) or need.as_of not in (AUTO, OWN):
             return here()
         buckets = self._buckets
         horizon, as_of = need.horizon, self._date(fitted, buckets, need.reach) if need.as_of == AUTO else OWN
@@ -84,7 +84,7 @@ class RayEngine(Engine):
 
     def backtest(self, fitted: Fitted, cutoffs: Cutoffs) -> Backtest:
         here = partial(super().backtest, fitted, cutoffs)
-        if fitted.reconciler or not self._divides(fitted.schema.layout):
+        if not self._divides(fitted):
             return here()
 
         def work(engine: Engine, own: Fitted) -> Backtest:
@@ -95,8 +95,11 @@ class RayEngine(Engine):
 
         return self._forecast(fitted, self._buckets, work, here)
 
-    def _divides(self, layout: Layout) -> bool:
-        """Rows go to buckets by their ids, so a future table whose rows serve several series stays in one piece."""
+    def _divides(self, fitted: Fitted) -> bool:
+        """Rows go to buckets by their ids, so series that read each other or share rows of inputs stay in one piece."""
+        layout = fitted.schema.layout
+        if fitted.reconciler or fitted.predictor.joins_series:
+            return False
         if self.future is None or not self.divisible:
             return self.divisible
         columns = set(map(folded, readers(self.future, layout)[0]().columns))
