@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,18 @@ from longcast.ingest.source import Layout, Source
 from longcast.tables import Table, as_frame, find_column, folded, parse_times
 
 
+class HasSeries(Protocol):
+    """A history that can say which ids and static values its series have: a table, or a stream's."""
+
+    def by_series(self, names: Sequence[str]) -> pd.DataFrame: ...
+
+
 class Future(Source):
     """With `issued`, each issue is read as a series of its own, so that it is checked as any series is."""
 
     _follows_a_history = True
 
-    def __init__(self, table: Table, layout: Layout, history: Source | None = None) -> None:
+    def __init__(self, table: Table, layout: Layout, history: HasSeries | None = None) -> None:
         """Without all the ids, its rows are matched by those that it has, and by static columns of the `history`."""
         with naming_the_future_table():
             frame = as_frame(table, layout.reading)
