@@ -10,21 +10,21 @@ import typer
 
 import longcast as lc
 from longcast.cli.answers import answer_table, asked, backtest_answers
+from longcast.cli.delivery import DESTINATIONS, deliver
 from longcast.cli.options import OF_MODELS, PARTS, BareRefit, Flags, models, take, with_flags
 from longcast.disk.files import check_writable
 from longcast.errors import LongcastError, needing, suggestion
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from longcast.tables import Table
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 log = logging.getLogger("longcast")
 
-TablePath = Annotated[str, typer.Argument(help="A CSV, TSV, Parquet or Excel file, or - for standard input.")]
-ModelPath = Annotated[Path, typer.Argument(help="A model that fit saved.")]
-DESTINATIONS = ("out", "plot", "report")
+TablePath = Annotated[
+    str, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file, or - for standard input.")
+]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that fit saved.")]
 FITTING = ("Horizon", "Date", "Schedule", "Columns", "Inputs", "Time grid", "Hierarchy", "Model settings")
 RESULTS = ("Answers", "Pictures", "Output")
 SCHEDULE = ("windows", "start", "cutoffs", "stride", "delay", "refit")
@@ -41,19 +41,28 @@ def _show_version(wanted: bool) -> None:
 def longcast(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
-    """Quantile forecasts from your own tables, with long-context Transformers."""
+    """Forecasts, with their likely ranges, from your own tables. To try it:
+
+    \b
+    longcast example unemployment --out jobs.csv
+    longcast inspect jobs.csv
+    longcast forecast jobs.csv --horizon 12 --id industry --target rate
+    """
 
 
 @app.command()
-@with_flags(*FITTING, "Model", "Future", *RESULTS, "Layout", "Training", "Device", "Cluster", "Reading")
+@with_flags(*FITTING, "Model", "Future", *RESULTS, "Reference", "Layout", "Training", "Device", "Cluster", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
+    from longcast.explain.references import by_input
+
     _check_destinations(settings, table)
     history, future = _read(table, settings), _read_future(settings)
     forecaster = _forecasters(settings)[0]
     question = asked(settings, forecaster, history)
+    by_input(settings.get("reference", {}), forecaster.layout.roles.known)  # so that a slip costs no training
     result = forecaster.forecast(history, future)
-    _deliver(result, settings, answer_table(question, result, settings))
+    deliver(result, answer_table(question, result, settings), forecaster, settings, **take(settings, "Reference"))
 
 
 @app.command()
@@ -67,7 +76,7 @@ def fit(table: TablePath, settings: Flags) -> None:
 
 
 @app.command()
-@with_flags("Horizon", "Date", "Forecast", "Future", *RESULTS, "Layout", "Device", "Cluster", "Reading")
+@with_flags("Horizon", "Date", "Forecast", "Future", *RESULTS, "Reference", "Layout", "Device", "Cluster", "Reading")
 def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Forecast from the end of a table with a saved model."""
     forecaster, history, future = _open(model, table, settings)
@@ -75,13 +84,13 @@ def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     result = forecaster.predict(
         history, future, **take(settings, "Horizon", "Date"), quantiles=settings.get("quantiles")
     )
-    _deliver(result, settings, answer_table(question, result, settings))
+    deliver(result, answer_table(question, result, settings), forecaster, settings, **take(settings, "Reference"))
 
 
 @app.command(cls=BareRefit)
 @with_flags(*FITTING, "Backtest", "Future", *RESULTS, "Training", "Device", "Cluster", "Reading")
 def backtest(table: TablePath, settings: Flags) -> None:
-    """Score models on the end of a table, beside seasonal naive. A picture or report shows the best of them."""
+    """Score models on the end of a table, beside seasonal naive. A report compares them, and details the best."""
     import numpy as np
 
     from longcast.cli.views import backtest_table, summary
@@ -103,17 +112,18 @@ def backtest(table: TablePath, settings: Flags) -> None:
         table = backtest_answers(question, results, view)
     else:
         table = backtest_table(entries if view == "scores" else results, view)
-    _deliver(min(results, key=lambda result: result.metrics["quantile_loss"]), settings, table)
+    best = min(results, key=lambda result: result.metrics["quantile_loss"])
+    deliver(best, table, forecasters[0], settings, beside=[entry for entry in entries if entry is not best])
 
 
 @app.command()
-@with_flags("Explanation", "Date", "Future", "Pictures", "Output", "Device", "Reading")
+@with_flags("Explanation", "Reference", "Date", "Future", "Pictures", "Output", "Device", "Reading")
 def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
     """Explain the forecast that predict makes."""
     part = _shown(settings, PARTS)
     forecaster, history, future = _open(model, table, settings)
-    result = forecaster.explain(history, future, as_of=settings.get("as_of"))
-    _deliver(result, settings, getattr(result, part))
+    result = forecaster.explain(history, future, **take(settings, "Date", "Reference"))
+    deliver(result, getattr(result, part), forecaster, settings)
 
 
 @app.command()
@@ -265,16 +275,3 @@ def _refuse_overwriting(settings: Flags, *inputs: str | Path) -> None:
         for source in sources:
             if path.is_relative_to(source) or (path.exists() and source.exists() and path.samefile(source)):
                 raise LongcastError(f"--{flag} {settings[flag]} would overwrite an input. Choose another name.")
-
-
-def _deliver(result: "lc.Forecast | lc.Explanation", settings: Flags, table: "pd.DataFrame | None" = None) -> None:
-    from longcast.tables import write
-
-    if isinstance(result, lc.Forecast) and table is None:
-        result.write(settings.get("out"), across=bool(settings.get("across")))
-    else:
-        write(table, settings.get("out"))
-    for verb in {"plot", "report"} & set(settings):
-        getattr(result, verb)(settings[verb])
-    if written := [str(settings[flag]) for flag in DESTINATIONS if flag in settings]:
-        log.info("Wrote %s.", ", ".join(written))

@@ -14,6 +14,7 @@ import typer
 from typer.core import TyperCommand
 
 import longcast as lc
+from longcast.cli.help import described, panel_of, place_of, value_of
 from longcast.cli.plugins import run_plugins
 from longcast.disk.text import as_utf8
 from longcast.errors import LongcastError, suggestion
@@ -34,8 +35,8 @@ PARTS = (
 GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Columns": {
         "time": (str, "The time column, if more than one could be."),
-        "target": (list[str], "A column to forecast. Repeat the flag for several."),
-        "id": (list[str], "A column that tells series apart."),
+        "target": (list[str], "The column to forecast. Repeat the flag for several."),
+        "id": (list[str], "A column that tells series apart, such as the store."),
     },
     "Inputs": {
         "known": (list[str], "An input that is known in advance, such as a price."),
@@ -49,7 +50,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "freq": (str, "The time step, such as 15min, h, D, B, W or MS; or irregular."),
         "aggregate": (str, "Combine the rows in each step: sum, mean, median, min, max, first or last."),
     },
-    "Horizon": {"horizon": (str, "How many steps to forecast, or a period such as 1D.")},
+    "Horizon": {"horizon": (str, "How far ahead: a number of the table's steps, or a period such as 1D.")},
     "Date": {"as_of": (str, "The cutoff: a time; auto, the date on which most series end; or own, each one's end.")},
     "Schedule": {
         "gap": (int, "The steps between the cutoff and the first step that is wanted."),
@@ -130,7 +131,9 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
     "Pictures": {
         "plot": (Path, "Draw a picture to this .png, .svg or .pdf."),
         "report": (Path, "Write a report to this .html file."),
+        "adds_up": (bool, "Whether the report leads with a total or an average; guessed if left out."),
     },
+    "Reference": {"reference": (list[str], "What a known input's effect is measured against, such as price=5.")},
     "Explanation": {"show": (str, f"{', '.join(PARTS)}. The first is the default.")},
     "Server": {
         "host": (str, "The address to listen on; 127.0.0.1 by default. Any other needs a token."),
@@ -184,17 +187,15 @@ def with_flags(*groups: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         *arguments, _ = inspect.signature(command).parameters.values()
+        named = [(name, group) for group in (*groups, "General") for name in GROUPS[group]]
         flags = [
             inspect.Parameter(
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[
-                    kind | None, typer.Option(*SPELLINGS.get(name, []), help=text, rich_help_panel=group)
-                ],
+                annotation=Annotated[GROUPS[group][name][0] | None, _option(name, group)],
             )
-            for group in (*groups, "General")
-            for name, (kind, text) in GROUPS[group].items()
+            for name, group in sorted(named, key=lambda pair: place_of(*pair))
         ]
 
         def run(**given: Any) -> None:
@@ -207,12 +208,18 @@ def with_flags(*groups: str) -> Callable[[Command], Command]:
             with lc.on_ray(settings["ray"], workers=settings.get("workers")) if "ray" in settings else nullcontext():
                 command(*values, settings)
 
-        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__name__, run.__doc__ = command.__name__, described(command.__name__, command.__doc__)
         run.__signature__ = inspect.Signature([*arguments, *flags])  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*arguments, *flags)}
         return run
 
     return decorate
+
+
+def _option(name: str, group: str) -> Any:
+    kind, text = GROUPS[group][name]
+    spellings, panel = SPELLINGS.get(name, []), panel_of(name, group)
+    return typer.Option(*spellings, help=text, metavar=value_of(name, kind), rich_help_panel=panel, show_default=False)
 
 
 def take(settings: Flags, *groups: str) -> Flags:
@@ -250,6 +257,8 @@ def _settings(given: Flags) -> Flags:
             settings[bound] = None
     if "by" in settings:
         settings["by"] = [name for word in _listed(settings["by"]) for name in _columns(word)]
+    if "reference" in settings and not isinstance(settings["reference"], dict):
+        settings["reference"] = dict(map(_pair, _listed(settings["reference"])))
     if "hierarchy" in settings:
         settings["hierarchy"] = list(map(_columns, _listed(settings["hierarchy"])))
     if settings.get("quiet"):
@@ -260,6 +269,13 @@ def _settings(given: Flags) -> Flags:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _pair(word: Any) -> tuple[str, str]:
+    name, sign, value = str(word).partition("=")
+    if not sign:
+        raise LongcastError(f"Give --reference as an input and its value, such as price=5, and not as {word}.")
+    return name, value
 
 
 def _columns(word: Any) -> list[Any]:

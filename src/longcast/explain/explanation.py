@@ -53,12 +53,13 @@ class Explanation(Tables):
     def sentences(self) -> list[str]:
         """The largest effect of each of the strongest few inputs on the first target, in words."""
         effects = self.all_effects
-        return [effects.example(0, lever) for lever in effects.strongest(0)[:MOST_SENTENCES]]
+        examples = [effects.example(0, lever) for lever in effects.strongest(0)[:MOST_SENTENCES]]
+        return examples or ["No known input moves this forecast."]
 
     def _repr_html_(self) -> str:
         from longcast.report.notebook import card
 
-        lines = self.sentences() or ["No known input moves this forecast."]
+        lines = self.sentences()
         lines.append("Importance is the share by which the error rises without an input.")
         return card(heading(self.forecast, "Explanation"), lines, [], self.importance.iloc[:MOST_ROWS, :3])
 

@@ -1,6 +1,6 @@
 """What each known input's effect is measured against, and its values in the user's terms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from longcast.ingest.encoding import Category, Encoder, Number
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
 from longcast.report.wording import magnitude, number
+from longcast.tables import folded
 
 References = Mapping[str, Any]
 USUAL = "usual"  # as a reference: each series' own mean over the lookback
@@ -77,11 +78,7 @@ class Lever:
 def levers(schema: Schema, source: Source, given: References | None) -> list[Lever]:
     """One for each known input, and one for the holidays."""
     given, encoders = given or {}, {encoder.name: encoder for encoder in schema.known}
-    if not isinstance(given, Mapping):
-        raise LongcastError("Give reference= as a value for each known input, such as {'price': 5}.")
-    for name in set(given) - set(encoders):
-        remedy = suggestion(name, encoders) if encoders else "This model has none, so leave it out."
-        raise LongcastError(f"reference= names {name!r}, which is not a known input. {remedy}")
+    given = by_input(given, list(encoders))
     found = []
     for name, role, columns in inputs(schema):
         if role == "known" and name in encoders:
@@ -90,6 +87,18 @@ def levers(schema: Schema, source: Source, given: References | None) -> list[Lev
         elif role == "known":
             found.append(Lever(name, columns, Number(name=name, mean=0, deviation=1), 0))
     return found
+
+
+def by_input(given: References, known: Sequence[str]) -> References:
+    """The references under the names that the known inputs have, which may differ in case or spaces."""
+    if not isinstance(given, Mapping):
+        raise LongcastError("Give reference= as a value for each known input, such as {'price': 5}.")
+    spelt = {folded(name): name for name in known} | {name: name for name in known}
+    for name in given:
+        if folded(str(name)) not in spelt:
+            remedy = suggestion(name, known) if known else "This model has none, so leave it out."
+            raise LongcastError(f"reference= names {name!r}, which is not a known input. {remedy}")
+    return {spelt.get(name) or spelt[folded(str(name))]: value for name, value in given.items()}
 
 
 def _default(encoder: Encoder, source: Source) -> float | None:

@@ -1,7 +1,6 @@
 """A forecast as a picture, and in a notebook."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +9,11 @@ import pandas as pd
 from longcast.data.panel import Origins
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
-from longcast.ingest.source import Layout
-from longcast.model.measures import measures
+from longcast.model import headline
 from longcast.report.choosing import series_named
 from longcast.report.contents import Chart
 from longcast.report.dates import Dates
-from longcast.report.wording import brief, counted, enumerated, odds
+from longcast.report.wording import counted, enumerated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
     from longcast.model.forecast import Forecast
 
 Chosen = int | str | tuple[object, ...] | Iterable[object]  # how many of the largest; a name; or a list of names
-MOST_CHARTS, IN_NOTEBOOK, MOST_SAMPLED = 100, 4, 10_000
+MOST_CHARTS, IN_NOTEBOOK = 100, 4
 
 
 def picture(
@@ -67,36 +65,13 @@ def in_notebook(forecast: "Forecast", kind: str, table: pd.DataFrame, lines: Seq
     count = len(forecast.by_size)
     drawn = charts(forecast, IN_NOTEBOOK) if count else []
     if count and not forecast.is_scored:
-        lines = [*headline(forecast, None), *lines]
+        lines = [*headline.totals(forecast, None), *lines]
     if count * len(forecast.targets) > len(drawn):
-        lines = [*lines, f"These are the largest of {counted(count, 'series')}. plot(series=[...]) draws any other."]
+        lines = [
+            *lines,
+            f"The charts show the largest of {counted(count, 'series')}. plot(series=[...]) draws any other.",
+        ]
     return card(heading(forecast, kind), lines, drawn, table)
-
-
-def headline(
-    forecast: "Forecast", layout: Layout | None, adds_up: bool | None = None, *, ranged: bool = False
-) -> list[str]:
-    """A line for each of the first targets, with the figure that its report leads with.
-
-    A range needs sample paths, so a large forecast has one only if it must be `ranged`.
-    """
-    made, totals = ~np.isnan(forecast.median), pd.DataFrame()
-    if forecast.nominal and (ranged or made.size <= MOST_SAMPLED):
-        with suppress(LongcastError):  # series on different dates have no paths in common
-            totals = forecast.total(by=[] if len(made) > 1 else None).set_index("target")
-    lines = []
-    for target, measure in enumerate(measures(forecast, layout, adds_up)[:IN_NOTEBOOK]):
-        name, own = forecast.targets[target], made[..., target]
-        if name in totals.index:  # a total ends with the shortest forecast
-            own = own[:, : own.shape[1] - own[:, ::-1].argmax(axis=1).max()]
-        divisor = float(measure.divisor(own.sum(), own.any(axis=1).sum()))
-        if name in totals.index and forecast.nominal:
-            columns = [f"q{forecast.quantiles[0]}", "forecast", f"q{forecast.quantiles[-1]}"]
-            low, middle, high = (brief(value / divisor) for value in totals.loc[name, columns])
-            lines.append(f"{name}: {middle} {measure.adverb}, likely {low} to {high} ({odds(forecast.nominal)}).")
-        elif own.any():
-            lines.append(f"{name}: about {brief(np.nansum(forecast.means[..., target]) / divisor)} {measure.adverb}.")
-    return lines
 
 
 def side_by_side(scores: dict[str, pd.DataFrame], metrics: list[str]) -> pd.DataFrame:

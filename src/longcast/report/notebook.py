@@ -10,6 +10,7 @@ from longcast.report.wording import number
 
 
 def card(title: str, lines: Sequence[str], charts: Sequence[Chart], table: pd.DataFrame) -> str:
+    table = table.astype(dict.fromkeys(table.select_dtypes(["datetime", "datetimetz"]), str))  # dates without 00:00
     rows = [[number(cell) if isinstance(cell, float) else cell for cell in row] for row in table.to_numpy(object)]
     plots = [(chart.title, _plot(chart)) for chart in charts]
     return rendered("notebook.html", title=title, lines=lines, plots=plots, columns=list(table), rows=rows)
