@@ -52,7 +52,29 @@ def test_scores_come_from_steps_that_training_never_saw(read):
     assert "A simple rule, which repeats the value from a week earlier, had 3.9%." in text
     assert "Scored on 42 values from 6 past forecasts, for 7 June to 18 July 2024. The model did not train" in text
     assert "Its range held 14% of the actual values, and aims for 80%, so it is too narrow." in text
-    assert "Past forecasts of y ran low, by 4 on average" in text
+    assert "Past forecasts of y ran low, by 4 per day" in text
+
+
+def test_a_range_is_not_praised_on_the_errors_that_set_it(read):
+    text = read(forecaster("naive", training={"validation": 42}).forecast(daily(np.arange(200.0))))
+    assert "Its range, which was set from these same errors, held" in text
+    assert "and its range held" not in text
+
+
+def test_a_hierarchy_s_levels_are_groups_and_nothing_is_counted_twice(read):
+    sizes = {"a": 10.0, "b": 20.0, "c": 40.0}
+    table = pd.concat([stores(**{name: np.full(60, size) for name, size in sizes.items()}), stores(gone=wave(40))])
+    table["state"] = table.store.map({"a": "TX", "b": "TX", "c": "NY", "gone": "NY"})
+    text = read(forecaster("naive", id=["state", "store"], hierarchy=[["state"], []]).forecast(table))
+    assert "all series together 490 " in text
+    assert re.search(r"By state .* NY 280 .* TX 210 ", text)
+
+
+def test_a_hierarchy_is_scored_on_dates_that_its_series_share(read):
+    table = stores(a=wave(120), late=wave(118, seed=1), c=wave(120, seed=2), gone=wave(50))
+    text = read(forecaster("linear", id="store", hierarchy=[[]], training={"validation": 21}).forecast(table))
+    assert "Scored on 61 values from 9 past forecasts, for 9 to 29 April 2024" in text
+    assert float(re.search(r"Typical error ([\d.]+)%", text)[1]) < 1.5  # the noise alone makes 0.8
 
 
 def test_a_small_table_is_tested_with_a_copy_that_never_saw_the_test(read):

@@ -17,7 +17,8 @@ RATES = (
     "rate ratio percent percentage pct share price prices close index temp temperature humidity pressure speed level"
 )
 RATES += " avg average mean % 率 价 温度 收盘"
-STOCKS = "inventory balance employed employees headcount population subscribers load power mw kw 库存 负荷"
+STOCKS = "inventory stock backlog balance employed unemployed employees headcount population subscribers load power"
+STOCKS += " mw kw 库存 负荷"
 
 
 class Measure(NamedTuple):

@@ -15,7 +15,7 @@ from longcast.report.contents import Answer, Driver, Entry, Line, Mention, Plot,
 from longcast.report.wording import NOTHING, brief, counted, share
 
 MOST_MENTIONS, MOST_DRIVERS, SAME = 5, 8, 5e-4
-SURE = 0.975  # the chance of being best that matches an interval of 95%, on which the verdict rests
+SURE = 0.95
 UNLIMITED = 10**9
 
 
@@ -95,9 +95,8 @@ class Answers:
         ledger, score = self.ledger, self.ledger.whole.score(0, target)
         if not score.points:
             return Tile("Typical error", NOTHING, "", "There is no past forecast to measure it on.")
-        each = f"{'series and ' * (len(ledger.timeline.keys) > 1)}{ledger.dates.step}"
         unit = ", as a share of the actual values" * (score.size > 0)
-        detail = f"About {brief(score.error / score.points)} per {each}"
+        detail = f"About {brief(score.error / score.points)} per {ledger.each}"
         return Tile("Typical error", score.in_words(), detail, f"How far off past forecasts were on average{unit}.")
 
     def _troubled(self, target: int) -> dict[str, list[int]]:
@@ -153,7 +152,9 @@ class Answers:
             return "No model did better than another."
         if np.isnan(best["chance_best"]):
             return f"{name} did best, but there was too little testing to say how sure that is."
-        if best["chance_best"] >= SURE:
+        # The verdict rests on the intervals, so they must agree.
+        clear = (ranking["low"].iloc[1:] > 1).all() if best["model"] == BASELINE else best["high"] < 1
+        if clear and best["chance_best"] >= SURE:
             return f"{name} did best, by more than luck would explain."
         if best["high"] < 1 and len(ranking) > 2:
             second = ranking["model"].iloc[1]

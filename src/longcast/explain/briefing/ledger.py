@@ -91,6 +91,11 @@ class Ledger:
         steps = (~np.isnan(self.result.median).all(axis=2)).sum(axis=1)
         return self.dates.length(int(np.bincount(steps).argmax()))
 
+    @property
+    def each(self) -> str:
+        """What one value is of, such as "series and month"."""
+        return "series and " * (len(self.timeline.keys) > 1) + self.dates.step
+
     @cached_property
     def rule(self) -> str:
         """What the baseline does."""

@@ -29,7 +29,7 @@ def for_the_reader(ledger: Ledger) -> Iterator[str]:
     biased = [(name, score) for name, score in tested.items() if abs(score.signed) > BIAS_SHARE * score.error]
     for name, score in biased[:MOST_REMARKS]:
         side = "high" if score.signed > 0 else "low"
-        yield f"Past forecasts of {name} ran {side}, by {brief(abs(score.signed) / score.points)} on average."
+        yield f"Past forecasts of {name} ran {side}, by {brief(abs(score.signed) / score.points)} per {ledger.each}."
     if (blank := np.isnan(ledger.tables.history.targets).mean()) > BLANK:
         yield f"{share(blank)} of the history has no value, as on closed days or in gaps. It was not taken for zero."
     if ledger.tables.has("selection"):

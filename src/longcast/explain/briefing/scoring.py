@@ -15,6 +15,7 @@ from longcast.evaluation.backtest import Backtest
 from longcast.evaluation.comparison import Entry, _name, compare
 from longcast.evaluation.metrics import Truth
 from longcast.evaluation.outside import on_windows_of
+from longcast.explain.briefing.tracks import shared_ends
 from longcast.explain.tables import Tables
 from longcast.model.fitted import Fitted
 from longcast.model.fitting import fit_model
@@ -66,6 +67,7 @@ class Test:
     backtest: Backtest
     trained_on: bool
     chosen_on: bool
+    calibrated_on: bool  # then its range holds almost by construction
     entrants: dict[str, Entry]  # by name: this one first, and then its rivals
 
     @classmethod
@@ -83,10 +85,11 @@ class Test:
             backtest = Backtest.of(fitted, tables.history, origins, backtest.values.shape[1])
             backtest.hide(np.isnan(backtest.truth.actual))
         if backtest.refitted:  # each fit read only what came before its own cutoffs
-            return cls(backtest, False, False, _entrants(backtest, rivals))
+            return cls(backtest, False, False, False, _entrants(backtest, rivals))
         trained_on = fitted.has_read(timeline, backtest.origins, validation=fitted.before_refit is not fitted).any()
-        chosen_on = fitted.has_read(timeline, backtest.origins).any()
-        return cls(backtest, bool(trained_on), bool(chosen_on), _entrants(backtest, rivals))
+        chosen_on = bool(fitted.has_read(timeline, backtest.origins).any())
+        calibrated_on = chosen_on and fitted.request.training.calibrate
+        return cls(backtest, bool(trained_on), chosen_on, calibrated_on, _entrants(backtest, rivals))
 
     def sums(self, labels: pd.Index) -> np.ndarray:
         """`[series, target, field of Score]`, for the series with these labels."""
@@ -174,13 +177,17 @@ def _earlier_copy(tables: Tables) -> tuple[Fitted, Origins] | None:
 
 
 def _held_out(tables: Tables) -> Origins:
-    """Whole horizons back from each series' end; or, where less than one is held out, the longest stretch that is."""
-    ends, horizon = tables.history.ends, tables.forecast.values.shape[1]
-    windows = int(np.clip(MOST_FORECASTS // len(ends), 1, MOST_WINDOWS))
+    """Whole horizons back from the end; or, where less than one is held out, the longest stretch that is.
+
+    Series that are a little late take the others' dates, since a hierarchy is reconciled date by date.
+    """
+    history, wanted, horizon = tables.history, tables.origins.series, tables.forecast.values.shape[1]
+    lasts, _ = shared_ends(history.timeline.take(wanted), history.ends[wanted] - 1, horizon)
+    windows = int(np.clip(MOST_FORECASTS // len(wanted), 1, MOST_WINDOWS))
     backs = np.concatenate([np.arange(windows, 0, -1) * horizon, np.arange(horizon - 1, 0, -1)])
-    series, which = spread_out(np.full(len(ends), len(backs)))
-    origins = Origins(series, ends[series] - 1 - backs[which])
-    trained_on = tables.fitted.has_read(tables.history.timeline, origins, validation=False)
-    fair = (origins.step >= tables.source.extent()[0][series]) & ~trained_on
+    owner, which = spread_out(np.full(len(wanted), len(backs)))
+    series, step = origins = Origins(wanted[owner], lasts[owner] - backs[which])
+    trained_on = tables.fitted.has_read(history.timeline, origins, validation=False)
+    fair = (step >= tables.source.extent()[0][series]) & (step < history.ends[series] - 1) & ~trained_on
     first = fair & (np.cumsum(fair.reshape(-1, len(backs)), axis=1).ravel() == 1)
     return origins.take(first | (fair & (which < windows)))

@@ -34,7 +34,7 @@ class Tracks:
         series, owner = np.unique(result.origins.series, return_inverse=True)
         timeline, (firsts, lasts) = result.panel.timeline.take(series), reach(result)
         width = int((lasts.step - firsts.step).max()) + 1
-        ends, together = _ends(timeline, pd.Series(lasts.step).groupby(owner).max().to_numpy(), width)
+        ends, together = shared_ends(timeline, pd.Series(lasts.step).groupby(owner).max().to_numpy(), width)
         backs = ends[owner] + 1 - firsts.step
         drawn = np.flatnonzero(_apart(result.origins, width) & (backs <= max(room, 2 * width - 1)))
         length = int(backs[drawn].max())
@@ -72,8 +72,8 @@ def weights(forecast: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.abs(forecast) + 1e-30)
 
 
-def _ends(timeline: Timeline, lasts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The last step to draw of each series, and whether it is the table's. One that is a little short is filled out."""
+def shared_ends(timeline: Timeline, lasts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each series' last step, and whether it is the table's. One that is a little short is filled out."""
     ticks = timeline.ticks(np.arange(len(lasts)), lasts)
     if timeline.grid.irregular:
         return lasts, np.full(len(lasts), len(lasts) == 1)
@@ -104,8 +104,9 @@ def _earlier(
 ) -> tuple[int | None, np.ndarray]:
     """The same steps in the longest cycle that the history covers, such as a year or a week; or those just before."""
     weight = weights(forecast)
-    for season in () if timeline.grid.irregular else (*timeline.grid.seasons[::-1], 1):
-        lag = -(-width // season) * season
+    cycles = () if timeline.grid.irregular else (*timeline.grid.seasons[::-1], 1)
+    lags = [-(-width // cycle) * cycle for cycle in cycles]
+    for lag in (*lags, *(2 * lag for lag in lags)):  # the further ones pass over readings that are late
         earlier = _readings(panel, timeline, steps - lag) + 0 * forecast
         if ((weight * ~np.isnan(earlier)).sum((0, 1)) >= COVERED * weight.sum((0, 1))).mean() >= 0.5:
             return lag, earlier

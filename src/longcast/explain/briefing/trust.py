@@ -26,7 +26,8 @@ def verdict(test: Test | None, score: Score, ranking: pd.DataFrame | None, rule:
     narrow = nominal is not None and score.coverage < nominal - COVERAGE_SLACK
     if nominal is not None:
         wide = ", so it is wider than it needs to be" * (score.coverage > nominal + COVERAGE_SLACK)
-        held = f"Its range held {share(score.coverage)} of the actual values, and aims for {share(nominal)}"
+        whose = "Its range, which was set from these same errors," if test.calibrated_on else "Its range"
+        held = f"{whose} held {share(score.coverage)} of the actual values, and aims for {share(nominal)}"
         reasons.append(f"{held}{', so it is too narrow' if narrow else wide}.")
 
     if test.trained_on:
@@ -43,7 +44,8 @@ def verdict(test: Test | None, score: Score, ranking: pd.DataFrame | None, rule:
         return Verdict("fair", "Yes, but allow more room than its range does.", reasons)
     if score.typical() > ROUGH:
         return Verdict("fair", "As a rough guide. It beat a simple rule, but its errors are large.", reasons)
-    return Verdict("good", f"Yes. It beat a simple rule{', and its range held' if nominal else ''}.", reasons)
+    held = ", and its range held" if nominal and not test.calibrated_on else ""
+    return Verdict("good", f"Yes. It beat a simple rule{held}.", reasons)
 
 
 def range_in_words(nominal: float) -> str:
