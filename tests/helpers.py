@@ -61,7 +61,7 @@ def _calendars():
         "16 days, anew each year": (days[days.day_of_year % 16 == 1], 23),
         "weeks from 1 January": (days[days.day_of_year % 7 == 1], 53),
         "third Fridays": (pd.date_range("2012", periods=70, freq="WOM-3FRI"), 12),
-        "last Thursdays": (pd.date_range("2012", periods=70, freq="LWOM-THU"), 12),
+        "last Thursdays": (pd.date_range("2012", periods=70, freq=pd.offsets.LastWeekOfMonth(weekday=3)), 12),
         "three days a week": (days[days.day_of_week.isin([1, 3, 5])][:120], 3),
         "three times a day": (minutes[minutes.strftime("%H:%M").isin(["08:00", "12:30", "18:00"])], 3),
     }
