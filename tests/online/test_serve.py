@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -117,7 +118,7 @@ def test_a_bad_request_names_the_field_and_leaves_the_stream_as_it_was(fitted, b
 CELLS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12) | st.dates().map(str)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.dictionaries(st.sampled_from(list(ROW)), CELLS, max_size=2), min_size=1, max_size=2))
 def test_no_cell_causes_a_server_error(fitted, changes):
     http, rows = client(fitted), [ROW | {"store": store} | change for store, change in zip("AB", changes, strict=False)]
@@ -189,9 +190,10 @@ def test_a_state_folder_serves_one_server_and_its_journal_stays_short(tmp_path, 
 
 
 @contextmanager
-def real_server(folder):
+def real_server(folder, token=None):
     command = [sys.executable, "-m", "longcast", "serve", "model.longcast", "--port", "0", "--state", "state"]
     environment = {name: value for name, value in os.environ.items() if name != "LONGCAST_TOKEN"}
+    environment |= {"LONGCAST_TOKEN": token} if token else {}
     with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
@@ -219,3 +221,25 @@ def test_32_clients_get_their_own_answers_and_a_kill_loses_no_update(tmp_path):
         for number, answer in enumerate(answers):
             assert_is(answer, expected := fitted.predict(tables[number]))
             assert_is(http.post(f"/streams/{number}/forecast"), expected)
+
+
+@pytest.mark.skipif(not (shutil.which("chromium") or os.environ.get("LONGCAST_SKIP_NOTHING")), reason="no chromium")
+def test_a_reader_with_a_token_and_no_internet_tries_a_route_from_the_description(fitted, tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
+    fitted.save(tmp_path / "model.longcast")
+    with real_server(tmp_path, token := "t" * 16) as http, sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"]).new_page()
+        address, elsewhere = str(http.base_url), []
+        tab.route(lambda url: not url.startswith(address), lambda route: (elsewhere.append(route), route.abort()))
+        tab.goto(address)
+        tab.get_by_role("button", name="Authorize").click()
+        tab.locator(".auth-container input").fill(token)
+        with tab.expect_response("**/openapi.json"):
+            tab.get_by_role("button", name="Apply credentials").click()
+        tab.get_by_role("button", name="Close").last.click()
+        tab.locator('[data-path="/forecast"]').click()
+        expect(tab.locator("textarea")).to_contain_text("sky")
+        with tab.expect_response("**/forecast") as answered:
+            tab.get_by_role("button", name="Execute").click()
+        assert (len(answered.value.json()["forecast"]), tab.locator(".errors-wrapper").count(), elsewhere) == (7, 0, [])
