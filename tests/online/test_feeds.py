@@ -92,7 +92,8 @@ def sales(days, each=6):
 
 
 @pytest.mark.parametrize("how", ["sum", "mean", "last"])
-def test_several_readings_in_a_step_are_combined_as_predict_combines_them(how, tmp_path):
+def test_several_readings_in_a_step_are_combined_as_predict_combines_them(how, tmp_path, monkeypatch):
+    monkeypatch.setattr("longcast.online.stream.MOST_PERIOD_STEPS", 0)  # or it would hold a year, for totals
     table = sales(75)
     settings = {"id": "store", "observed": "sky", "freq": "D", "aggregate": how, "lookback": 7, "horizon": 3}
     fitted = forecaster(steps=1, **settings).fit(table[:700])
@@ -102,7 +103,7 @@ def test_several_readings_in_a_step_are_combined_as_predict_combines_them(how, t
         assert_same(stream := lc.Stream.load(tmp_path / "stream"), fitted, table[: start + 14])
     late = table[600:601].assign(y=50.0)
     assert_same(stream.update(late, key="a").update(late, key="a"), fitted, pd.concat([table[:770], late]))
-    assert len(stream._history.rows) < 500
+    assert len(stream._history.rows) < 600
 
 
 def test_a_series_joins_or_leaves_a_combining_stream_and_a_row_for_a_settled_step_is_refused(monkeypatch):

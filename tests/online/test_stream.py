@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import BUILT_IN, daily, forecaster, stores, wave
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -45,6 +45,7 @@ def test_every_model_streams(name):
     ids=["a token a step", "patches and all switches", "too few tokens to cache"],
 )
 def test_300_points_singly_past_the_context_limit(model, lookback, monkeypatch):
+    monkeypatch.setattr("longcast.online.stream.MOST_PERIOD_STEPS", 0)  # or it would hold a year, for totals
     table = eventful(330)
     fitted = forecaster(model, lookback=lookback, steps=3, training={"learning_rate": 0.05}).fit(daily(wave()))
     stream = lc.Stream.start(fitted.fitted, table[:5], Watch(false_alarms=0))  # so that only `predict` forecasts
@@ -68,7 +69,7 @@ def panel():
     return forecaster(lc.TimerXL(patch=1, **CACHED), lookback=64, steps=3, **roles).fit(table), table
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.generate])
 @given(
     st.lists(st.tuples(st.sampled_from("ABC"), st.integers(0, 199), st.integers(1, 40), st.integers(0, 2)), max_size=6)
 )

@@ -69,8 +69,9 @@ def _plain(frame: pd.DataFrame, history: History) -> tuple[pd.DataFrame, pd.Data
     keys = keys.set_axis(labels(keys))
     columns = {SERIES: keys.index[series], SETTLED: False, str(roles.time): frame[find_column(frame, str(roles.time))]}
     texts = {each.name for each in (*schema.known, *schema.observed, *schema.static) if isinstance(each, Category)}
-    optional, present = (*roles.static, *filter(None, [roles.weight])), set(map(folded, frame.columns))
-    for name in (*roles.target, *roles.known, *roles.observed, *optional):
+    optional = (*history.left_to_future, *roles.static, *filter(None, [roles.weight]))
+    present = set(map(folded, frame.columns))
+    for name in dict.fromkeys((*roles.target, *roles.known, *roles.observed, *optional)):
         if name in roles.id or (name in optional and folded(name) not in present):
             continue
         column = frame[find_column(frame, name)]

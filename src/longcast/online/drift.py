@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from longcast.data.problem import Problem
 from longcast.explain.samples import RECENT_SHARE, sample_origins
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
@@ -61,8 +60,9 @@ def is_drifting(recent: ArrayLike, usual: ArrayLike, was: ArrayLike, threshold: 
 
 
 class Scoreboard:
-    def __init__(self, problem: Problem, threshold: float, scores: Scores | None = None) -> None:
-        self.problem, self.threshold = problem, threshold
+    def __init__(self, fitted: Fitted, threshold: float, scores: Scores | None = None) -> None:
+        self.problem = problem = fitted.problem.replace(levels=fitted.output.watched)
+        self.threshold = threshold
         levels = problem.levels
         self.scores = scores or Scores(stretch=[0.0] * len(levels), coverage=levels[-1] - levels[0])
         self.spacing = -(-problem.horizon // KEPT_A_HORIZON)  # the steps of one round
@@ -89,12 +89,17 @@ class Scoreboard:
         )
         if len(origins.series):
             errors = fitted.before_refit.forecast(panel, origins, horizon).median - panel.after(origins, horizon)
-            errors = np.abs(errors) / np.array([self._scale(history, labels[n]) for n in origins.series])[:, None]
+            errors = (
+                np.abs(errors[:, self.problem.gap :])
+                / np.array([self._scale(history, labels[n]) for n in origins.series])[:, None]
+            )
             usual = float(np.nansum(errors) / max(np.count_nonzero(errors == errors), 1))
             self.scores = self.scores.replace(usual=usual, recent=usual)
 
-    def note(self, forecast: Forecast, labels: list[str]) -> None:
+    def note(self, forecast: Forecast) -> None:
+        """Keep it, to be scored once its steps have been read."""
         timeline = forecast.panel.timeline
+        labels = timeline.keys.index[forecast.origins.series].tolist()
         inner = interpolated(torch.from_numpy(forecast.values), forecast.levels, self.problem.levels).numpy()
         for name, origin, values in zip(labels, timeline.ticks(*forecast.origins).tolist(), inner, strict=True):
             waiting = self.pending.get(name, ())

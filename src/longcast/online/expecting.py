@@ -72,7 +72,7 @@ def compare(
 def _forecasts(fitted: Fitted, history: History, labels: list[str], steps: np.ndarray) -> np.ndarray:
     """`[P, SPAN, N, median or spread]`, from these steps of these series."""
     own = history.only(labels)
-    panel = own.panel(fitted.predictor.steps_ahead(SPAN))
+    panel = own.panel(fitted.steps_ahead(SPAN))
     origins = Origins(own.keys.index.get_indexer(labels), steps)
     forecast = fitted.forecast(panel, origins, SPAN)
     normal = np.ptp(normal_quantiles(forecast.levels))

@@ -1,6 +1,8 @@
 """The recent rows of every series in a stream. An update makes a new history, so a refused one changes nothing."""
 
+import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -26,6 +28,13 @@ class Track:
     end: int  # how many of the steps it takes to reach its last target
     values: np.ndarray  # [step, column]: the targets, and then the encoded known and observed inputs
     static: np.ndarray
+    is_cut: bool = False  # whether older steps have been let go
+
+    def unread(self, targets: int) -> int:
+        """How many steps come before its first reading."""
+        if not math.isnan(self.values[0, 0]):
+            return 0
+        return int(np.isnan(self.values[:, :targets]).all(axis=1).argmin())
 
     def merged(self, steps: np.ndarray, rows: np.ndarray, end: int, keep: int, targets: int, stride: int) -> "Track":
         """With these rows at these ascending steps, and cut to the `keep` steps before the new `end`.
@@ -49,7 +58,9 @@ class Track:
             order = np.append(np.arange(len(old))[: max(start, 0)], steps[:cut][steps[:cut] >= 0])
             if (seen := ~np.isnan(earlier)).any():
                 values[0, target] = earlier[seen][order[seen].argsort(kind="stable")[-1]]
-        return Track(self.first + start * stride, end - start, values, self.static)
+        return Track(
+            self.first + start * stride, end - start, values, self.static, self.is_cut or start > min(earliest, 0)
+        )
 
     def before(self, step: int, targets: int) -> "Track":
         """Without the steps from this one on. The oldest always stays."""
@@ -65,6 +76,7 @@ class History:
     like: pd.Index
     tracks: dict[str, Track] = field(default_factory=dict)  # in the order of the keys
     longest_silence: int = 0  # the most steps from one time to the next in the first history
+    left_to_future: tuple[str, ...] = ()  # the known inputs that the first history lacked, and so any row may
     # With `aggregate`: the rows of the latest steps, the ids of their series, and the step that more may still join.
     rows: pd.DataFrame | None = None
     rows_keys: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -74,6 +86,14 @@ class History:
     def grid(self) -> Grid:
         assert self.schema.layout.grid
         return self.schema.layout.grid
+
+    @property
+    def targets(self) -> int:
+        return len(self.schema.layout.roles.target)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.keys, self.grid, np.array([track.first for track in self.tracks.values()]), self.like)
 
     @property
     def latest(self) -> int:
@@ -89,7 +109,7 @@ class History:
 
     def last_readings(self, labels: list[str], steps: int) -> np.ndarray:
         """`[series, steps, target]`: the last settled steps, and NaN before those that are held."""
-        readings = np.full((len(labels), steps, len(self.schema.layout.roles.target)), np.nan)
+        readings = np.full((len(labels), steps, self.targets), np.nan)
         for own, name in zip(readings, labels, strict=True):
             end = self.settled(track := self.tracks[name])
             own[steps - min(steps, end) :] = track.values[max(end - steps, 0) : end, : own.shape[1]]
@@ -110,13 +130,12 @@ class History:
         history = self if source.layout is self.schema.layout else self._on(source)
         if history.grid.zone != self.grid.zone:
             history = replace(history, like=rows.timeline.like)
-        labels, every, tracks = rows.timeline.labels(), np.arange(len(rows.series)), dict(history.tracks)
-        inputs = (encoder.encode(source, every) for encoder in (*self.schema.known, *self.schema.observed))
+        labels, tracks = rows.timeline.labels(), dict(history.tracks)
         order = np.lexsort((rows.step, rows.series))
-        table, steps = np.column_stack([*map(source.readings, roles.target), *inputs])[order], rows.step[order]
+        table, steps = self._values(source)[order], rows.step[order]
         edges, target_ends = np.append(0, np.cumsum(np.bincount(rows.series))), source.spans[1]
         joining = [number for number, name in enumerate(labels) if name not in tracks]
-        if joining or (roles.static and set(roles.static) <= set(source.frame)):
+        if joining or (roles.static and all(map(source.has, roles.static))):
             static = self.schema.static_inputs(source)
         else:
             static = np.full((len(labels), len(roles.static)), np.nan, np.float32)
@@ -134,18 +153,18 @@ class History:
             track, own = tracks[name], slice(bounds[number], bounds[number + 1])
             offset, remainder = divmod(firsts[number] - track.first, stride)
             if self.rows is not None and track.end:
-                track = track.before(offset, len(roles.target))
+                track = track.before(offset, self.targets)
             end = max(track.end, offset + ends[number]) if ends[number] else track.end
             if fault := self._fault(track, placed := steps[own] + offset, end, remainder, static[number]):
                 raise LongcastError(f"The row of {rows.where(order[own][-1])} {fault}")
-            tracks[name] = track.merged(placed, table[own], end, keep, len(roles.target), stride)
+            tracks[name] = track.merged(placed, table[own], end, keep, self.targets, stride)
         if not joining:
             return replace(history, tracks=tracks)
         keys = joined_keys(history.keys, rows.timeline.keys.set_axis(labels).take(joining))
         return replace(history, keys=keys, tracks={name: tracks[name] for name in keys.index})
 
     def cut(self, keep: int) -> Self:
-        targets, none = len(self.schema.layout.roles.target), np.empty(0, int)
+        targets, none = self.targets, np.empty(0, int)
         long = {name: track for name, track in self.tracks.items() if track.end > keep}
         tracks = {n: t.merged(none, t.values[:0], t.end, keep, targets, self.grid.stride) for n, t in long.items()}
         return replace(self, tracks=self.tracks | tracks)
@@ -161,21 +180,29 @@ class History:
         rows = self.rows[~self.rows[SERIES].isin(labels)]
         return replace(history, rows=rows, rows_keys=self.rows_keys.drop(list(labels), errors="ignore"))
 
-    def panel(self, ahead: int = 0, *, to_last_row: bool = False) -> Panel:
-        """Each series up to its last target, or its last row, and `ahead` more steps for the known inputs."""
+    def panel(self, ahead: int = 0, ends: np.ndarray | None = None) -> Panel:
+        """Each series up to its last target, or else its `ends`, and `ahead` more steps for the known inputs."""
         schema, tracks = self.schema, list(self.tracks.values())
-        ends = np.array([len(track.values) if to_last_row else track.end for track in tracks])
+        ends = np.array([track.end for track in tracks]) if ends is None else ends
         offsets = np.append(0, np.cumsum(ends + ahead))
         values = np.full((offsets[-1], tracks[0].values.shape[1]), np.nan)
         for track, start, length in zip(tracks, offsets.tolist(), (ends + ahead).tolist(), strict=False):
             values[start : start + min(length, len(track.values))] = track.values[:length]
-        targets, known, observed = np.hsplit(values, np.cumsum([len(schema.layout.roles.target), len(schema.known)]))
-        timeline = Timeline(self.keys, self.grid, np.array([track.first for track in tracks]), self.like)
+        targets, known, observed = np.hsplit(values, np.cumsum([self.targets, len(schema.known)]))
         holidays = np.zeros((len(known), len(schema.known_names) - len(schema.known)))
         known, static = np.hstack([known, holidays], dtype=np.float32), np.array([track.static for track in tracks])
         absent = np.logical_and.reduce(np.isnan(values), axis=1, keepdims=True) if schema.has_gaps else None
-        panel = Panel(timeline, offsets, ends, targets, known, observed.astype(np.float32), static, absent=absent)
+        panel = Panel(self.timeline, offsets, ends, targets, known, observed.astype(np.float32), static, absent=absent)
         return schema.dated(panel)
+
+    def _values(self, source: Source) -> np.ndarray:
+        """`[row, column]`, with the columns of a track."""
+        columns = list(map(source.readings, self.schema.layout.roles.target))
+        every = np.arange(len(columns[0]))
+        for encoder in (*self.schema.known, *self.schema.observed):
+            is_absent = encoder.name in self.left_to_future and not source.has(encoder.name)
+            columns.append(np.full(len(every), np.nan) if is_absent else encoder.encode(source, every))
+        return np.column_stack(columns)
 
     def _fault(self, track: Track, steps: np.ndarray, end: int, remainder: int, static: np.ndarray) -> str | None:
         """The rest of a sentence about the last of these rows, if they cannot be taken."""
@@ -199,7 +226,9 @@ class History:
             ticks = grid.slots_before(clocks)
             values = np.full((ticks[-1] - ticks[0] + 1, track.values.shape[1]), np.nan)
             values[ticks - ticks[0]] = track.values
-            tracks[name] = Track(int(ticks[0]), int(ticks[track.end - 1] - ticks[0]) + 1, values, track.static)
+            tracks[name] = replace(
+                track, first=int(ticks[0]), end=int(ticks[track.end - 1] - ticks[0]) + 1, values=values
+            )
         return replace(self, schema=self.schema.replace(layout=source.layout), tracks=tracks)
 
 

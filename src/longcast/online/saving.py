@@ -43,6 +43,8 @@ def save(path: PathLike, parts: Parts) -> None:
         "schema": history.schema.model_dump(mode="json"),
         "scores": board.scores.model_dump(mode="json"),
         "tracks": [[track.first, track.end, len(track.values)] for track in tracks],
+        "whole": [name for name, track in history.tracks.items() if not track.is_cut],
+        "left_to_future": history.left_to_future,
         "pending": [[name, issued.origin, len(issued.values)] for name, issued in pending],
         "scales": {name: scale.tolist() for name, scale in board.scales.items()},
         "keys": keys,
@@ -72,26 +74,37 @@ def load(path: PathLike, device: str) -> Parts:
     fitted = current = storage.unpacked(manifest, arrays, path, device)
     if manifest["adapted"]:
         current = storage.unpacked(manifest["adapted"], under(ADAPTED, arrays), path, device)
-    keys, times = _from_arrow(arrays["stream/keys"]), _from_arrow(arrays["stream/time"])
-
-    def parts(name: str, listed: list[list[Any]]) -> list[np.ndarray]:
-        return [part.copy() for part in np.split(arrays[name], np.cumsum([n for *_, n in listed], dtype=int))[:-1]]
-
-    listed = zip(keys.index, own["tracks"], parts("stream/values", own["tracks"]), arrays["stream/static"], strict=True)
-    tracks = {name: Track(first, end, values, static) for name, (first, end, _), values, static in listed}
-    board = Scoreboard(
-        fitted.problem.replace(levels=fitted.output.watched), own["watch"]["threshold"], Scores(**own["scores"])
-    )
-    board.scales = {name: np.array(scale) for name, scale in own["scales"].items()}
-    for (name, origin, _), values in zip(own["pending"], parts("stream/pending", own["pending"]), strict=True):
-        board.pending[name] = (*board.pending.get(name, ()), Issued(origin, values))
-    more = {name: own[name] for name in ("longest_silence", "open_tick") if name in own}
-    more |= {
-        name: _from_arrow(arrays[f"stream/{name}"]) for name in ("rows", "rows_keys") if f"stream/{name}" in arrays
-    }
-    history = History(Schema(**own["schema"]), keys, pd.Index(times.iloc[:, 0]), tracks, **more)
+    history, board = _history(own, arrays), _board(own, arrays, fitted)
     sentry = _sentry(own, arrays, fitted.problem.targets)
     return Parts(fitted, current, own["watch"], history, board, sentry, tuple(own.get("keys", ())))
+
+
+def _history(own: dict[str, Any], arrays: Arrays) -> History:
+    """A file of version 1 lacks what is optional here."""
+    keys, times = _from_arrow(arrays["stream/keys"]), _from_arrow(arrays["stream/time"])
+    whole, values = set(own.get("whole", ())), _split(arrays["stream/values"], own["tracks"])
+    listed = zip(keys.index, own["tracks"], values, arrays["stream/static"], strict=True)
+    tracks = {
+        name: Track(first, end, rows, static, name not in whole) for name, (first, end, _), rows, static in listed
+    }
+    more = {name: own[name] for name in ("longest_silence", "open_tick") if name in own}
+    more["left_to_future"] = tuple(own.get("left_to_future", ()))
+    if "stream/rows" in arrays:
+        more |= {name: _from_arrow(arrays[f"stream/{name}"]) for name in ("rows", "rows_keys")}
+    return History(Schema(**own["schema"]), keys, pd.Index(times.iloc[:, 0]), tracks, **more)
+
+
+def _board(own: dict[str, Any], arrays: Arrays, fitted: Fitted) -> Scoreboard:
+    board = Scoreboard(fitted, own["watch"]["threshold"], Scores(**own["scores"]))
+    board.scales = {name: np.array(scale) for name, scale in own["scales"].items()}
+    for (name, origin, _), values in zip(own["pending"], _split(arrays["stream/pending"], own["pending"]), strict=True):
+        board.pending[name] = (*board.pending.get(name, ()), Issued(origin, values))
+    return board
+
+
+def _split(array: np.ndarray, listed: list[list[Any]]) -> list[np.ndarray]:
+    """Each entry of the list ends with the length of its part."""
+    return [part.copy() for part in np.split(array, np.cumsum([length for *_, length in listed], dtype=int))[:-1]]
 
 
 def _sentry(own: dict[str, Any], arrays: Arrays, targets: int) -> Sentry:

@@ -1,10 +1,10 @@
 """A forecaster that is fed its readings as they come."""
 
+import math
 import warnings
-from collections.abc import Iterable, KeysView
+from collections.abc import Iterable, KeysView, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -12,21 +12,27 @@ import pandas as pd
 from pydantic import Field
 
 from longcast.data.closures import FOR_ROWS, reach
+from longcast.data.grid import DAY, Grid
 from longcast.data.timeline import series_label, series_name
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.folds import Plan
-from longcast.ingest.future import looking_ahead, read_future
-from longcast.ingest.left_out import NO_VALUES, announce, listed, without_history
+from longcast.ingest.as_of import AUTO, OWN, longest_delay
+from longcast.ingest.future import Need
+from longcast.ingest.left_out import NO_VALUES, announce, listed
+from longcast.ingest.periods import Time
 from longcast.ingest.source import Source
+from longcast.model.background import all_readings
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
+from longcast.model.gathering import with_newcomers
 from longcast.online import saving
 from longcast.online.adapting import adapted, learnt_steps
 from longcast.online.arrivals import arrived, without_jitter
 from longcast.online.combining import combined, holding, source_of_steps
 from longcast.online.drift import Drift, Scoreboard
 from longcast.online.expecting import LOOKS_BACK
+from longcast.online.forecasting import forecast_from, future_of, only
 from longcast.online.history import History
 from longcast.online.surprises import FALSE_ALARMS, KINDS, Sentry, most_steps
 from longcast.output.stage import transformed
@@ -35,6 +41,7 @@ from longcast.settings import Settings
 from longcast.tables import Table, as_frame
 
 MEASURED_HORIZONS, MOST_KEYS = 60, 1000
+PERIOD_DAYS, MOST_PERIOD_STEPS = (366, 92, 31, 7, 1), 1500
 
 
 class Watch(Settings):
@@ -63,9 +70,10 @@ class Stream:
         timeline = source.rows.timeline
         ticks = np.sort(pd.unique(timeline.ticks(source.rows.series, source.rows.step)))
         silence = int(np.diff(ticks).max(initial=0)) // timeline.grid.stride
-        empty = History(fitted.schema, timeline.keys[:0], timeline.like, longest_silence=silence)
+        lacking = tuple(name for name in fitted.schema.layout.roles.known if not source.has(name))
+        empty = History(fitted.schema, timeline.keys[:0], timeline.like, {}, silence, lacking)
         board, sentry = (
-            Scoreboard(problem.replace(levels=fitted.output.watched), watch.threshold),
+            Scoreboard(fitted, watch.threshold),
             Sentry(problem.targets, watch.false_alarms, watch.threshold),
         )
         stream = cls(saving.Parts(fitted, fitted, dict(watch), empty, board, sentry))
@@ -115,24 +123,36 @@ class Stream:
         return self
 
     def predict(
-        self, future: Table | None = None, *, horizon: int | None = None, series: Iterable[object] | None = None
+        self,
+        future: Table | None = None,
+        *,
+        horizon: int | str | None = None,
+        as_of: Time | None = None,
+        quantiles: Sequence[float] | None = None,
+        series: Iterable[object] | None = None,
     ) -> Forecast:
-        """What `Forecaster.predict` gives for all the rows so far. `series` lists the ids of those wanted."""
-        fitted = self._stretched
-        history = self._history if series is None else self._history.only(self._labels(series))
+        """What `Forecaster.predict` gives for all the rows so far.
+
+        `series` lists the ids of those wanted. They are forecast as a table of their own would be; but in a hierarchy,
+        where each depends on the rest, as part of the whole.
+        """
+        fitted, history, need = self._stretched, self._history, self._need(horizon, as_of)
+        chosen = None if series is None else self._labels(series)
+        if chosen is not None and not (chosen and fitted.reconciler):
+            history = history.only(chosen)
         if not history.tracks:
             raise LongcastError("There is no series to forecast. Add rows with update.")
-        need = fitted.need(None if horizon is None else Plan(horizon=horizon).horizon)
-        schema, ahead = history.schema, read_future(history.schema, future)
-        to_last_row = ahead is not None and not schema.layout.aggregate  # whose last step may be unfinished
-        closing = np.array([0 if to_last_row else len(track.values) - track.end for track in history.tracks.values()])
-        panel_with = partial(history.panel, to_last_row=to_last_row)
-        outlook = looking_ahead(schema, panel_with, ahead, closing, need)
-        forecast = fitted.predict(outlook.checked(schema, has_future=ahead is not None))
-        if ahead and series is None:
-            forecast = replace(forecast, omitted=without_history(outlook.panel.timeline, ahead))
-            announce(forecast.left_out, alone=False)
-        self._board.note(forecast, list(history.tracks))
+        ahead = future_of(history, future)
+        own = forecast_from(fitted, history, ahead, need)
+        if chosen is not None:
+            forecast = only(own, chosen)
+        else:
+            forecast = with_newcomers(fitted, own, ahead, need) if ahead else own
+        if not forecast.is_whole:
+            announce(forecast.left_out, alone=bool(np.isnan(forecast.median).all()))
+        forecast = replace(forecast, shortened=[name for name, track in history.tracks.items() if track.is_cut])
+        forecast = forecast if quantiles is None else forecast.with_quantiles(quantiles)
+        self._board.note(own)
         return forecast
 
     def drop(self, series: Iterable[object]) -> Self:
@@ -179,17 +199,28 @@ class Stream:
 
     @property
     def _keep(self) -> int:
-        """Steps to hold: to forecast from, to score on, to adapt on, and one that stands in for the rest."""
-        problem, learnt = self._fitted.problem, learnt_steps(self._board) * self._watch.adapt
-        closures = reach(self._history.grid, FOR_ROWS) if self._fitted.schema.has_gaps else 0
-        judged = LOOKS_BACK * bool(self._watch.false_alarms)
-        return max(self._fitted.history + max(learnt, judged), 2 * problem.horizon, closures) + 1
+        """The steps to hold of each series. One more than are needed stands in for the rest."""
+        fitted, grid = self._fitted, self._history.grid
+        to_adapt = learnt_steps(self._board) if self._watch.adapt else 0
+        to_judge = LOOKS_BACK if self._watch.false_alarms else 0
+        to_score = 2 * fitted.problem.horizon
+        to_tell_closures = reach(grid, FOR_ROWS) if fitted.schema.has_gaps else 0
+        needed = max(fitted.history + max(to_adapt, to_judge), to_score, to_tell_closures, _steps_to_total(grid))
+        ahead_of_others = longest_delay(grid, fitted.problem.horizon) if fitted.schema.layout.roles.id else 0
+        return needed + ahead_of_others + 1
 
     @property
     def _stretched(self) -> Fitted:
         if not self._watch.adapt:
             return self._fitted
         return replace(self._fitted, output=self._fitted.output.stretched(np.exp(self._board.scores.stretch)))
+
+    def _need(self, horizon: int | str | None, as_of: Time | None) -> Need:
+        """A stream moves on, so a time that the model was fitted up to does not hold it back."""
+        request = self._fitted.request
+        usual = OWN if request.as_of == OWN else AUTO
+        plan = Plan(horizon=request.horizon if horizon is None else horizon, as_of=usual if as_of is None else as_of)
+        return self._fitted.need(plan.horizon, plan.as_of)
 
     def _use(self, current: Fitted) -> None:
         self._current = current
@@ -227,8 +258,7 @@ class Stream:
 
     def _merged(self, history: History, source: Source, keep: int) -> History:
         if self._fitted.request.log1p:  # refuses a negative target now, which would else spoil every later forecast
-            lengths, schema = source.rows.lengths, self._fitted.schema.replace(static=())  # an update may lack those
-            transformed(schema.panel(source, 0 * lengths, lengths), log1p=True)
+            transformed(all_readings(source), log1p=True)
         return history.merged(source, keep)
 
     def _labels(self, series: Iterable[object]) -> list[str]:
@@ -238,6 +268,12 @@ class Stream:
             if name not in self._history.tracks:
                 raise LongcastError(f"The stream has no series {one!r}. Give a list of ids, or of tuples of them.")
         return labels
+
+
+def _steps_to_total(grid: Grid) -> int:
+    """Those of the longest calendar period that is cheap to hold, so that its total can include its readings so far."""
+    steps = (math.ceil(days * DAY / grid.duration) + 1 for days in PERIOD_DAYS if grid.duration)
+    return next((count for count in steps if count <= MOST_PERIOD_STEPS), 0)
 
 
 def _first_rows(fitted: Fitted, table: Table) -> tuple[pd.DataFrame, Source]:

@@ -29,6 +29,40 @@ class ForecastRow(OfSeries):
 
     cutoff: Annotated[str | int, Field(description="The last time that the forecast read.")]
     forecast: Annotated[float, Field(description="The median.")]
+    mean: float
+
+
+class TotalRow(OfSeries):
+    """It also has the columns that were kept, the period's first time, and a column for each quantile."""
+
+    forecast: Annotated[float, Field(description="The median.")]
+    mean: float
+    complete: Annotated[bool, Field(description="Whether the forecast reaches the period's end.")]
+
+
+class PeakRow(TotalRow):
+    """It also has the columns that were kept, the period's first time, and a column for each quantile."""
+
+    at: Annotated[str | int, Field(description="The peak's likeliest time.")]
+
+
+class LevelRow(TotalRow):
+    """A total at one level of the hierarchy. The columns that it sums over are null."""
+
+    level: Annotated[str, Field(description='The columns that it keeps, or "total".')]
+
+
+class ChanceRow(OfSeries):
+    """It also has the columns that were kept, and the time of the step or of the period's start."""
+
+    chance: Annotated[float, Field(ge=0, le=1)]
+
+
+class PathRow(OfSeries):
+    """It also has the id and time columns. Rows with the same `path` belong together."""
+
+    path: int
+    value: float
 
 
 class LeftOut(OfSeries):
@@ -57,7 +91,14 @@ class Answer(BaseModel):
 
 
 class ForecastAnswer(Answer):
-    forecast: list[ForecastRow]
+    """Each table is there if it was asked for."""
+
+    forecast: list[ForecastRow] = []
+    total: list[TotalRow] = []
+    peak: list[PeakRow] = []
+    chance: list[ChanceRow] = []
+    paths: list[PathRow] = []
+    all_levels: list[LevelRow] = []
     left_out: list[LeftOut] = []
 
 

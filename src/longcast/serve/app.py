@@ -10,14 +10,12 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import Annotated, Any, get_type_hints
 
-import pandas as pd
 import prometheus_client as prometheus
 from fastapi import Depends, FastAPI, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 
 import longcast
-from longcast.data.timeline import joined
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.forecaster import Forecaster
 from longcast.model.forecast import Forecast
@@ -28,16 +26,15 @@ from longcast.serve.description import describe
 from longcast.serve.journal import DiskError, Streams
 from longcast.serve.limits import TRUSTED, Gatekeeper, Limits, Refused
 from longcast.serve.metrics import StreamMetrics, Timed
-from longcast.tables import find_column
+from longcast.serve.sizes import Sizes
 
-MOST_ROWS, MOST_HORIZONS = 2_000_000, 10  # of an answer
 Answer = dict[str, Any]  # a frame in it becomes a list of rows
 Work = Callable[..., Answer]
 
 
 def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: str | None) -> FastAPI:
     roles = forecaster.fitted.schema.layout.roles
-    examples = bodies.examples(forecaster.fitted)
+    examples, sizes = bodies.examples(forecaster.fitted), Sizes(forecaster.fitted, limits.max_series)
     worker, scraper = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
     registry = prometheus.CollectorRegistry()
     registry.register(StreamMetrics(streams, roles.id))
@@ -84,19 +81,6 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
 
         return add
 
-    def check_size(rows: bodies.Records | None, stream: Stream | None = None, horizon: int | None = None) -> None:
-        names = [find_column(pd.DataFrame(rows[:1]), name) for name in roles.id] if rows else []
-        labels = {joined(row.get(name) for name in names) for row in rows or ()}
-        series = len(labels) if stream is None else len(stream) + sum(name not in stream.labels for name in labels)
-        if series > limits.max_series:
-            raise Refused(
-                413, f"That makes {series:,} series, and this server takes {limits.max_series:,}. Send fewer."
-            )
-        usual = forecaster.fitted.problem.horizon
-        steps = horizon or usual
-        if steps > MOST_HORIZONS * usual or series * steps * len(roles.target) > MOST_ROWS:
-            raise Refused(413, f"horizon may be {MOST_HORIZONS} times the model's, and an answer {MOST_ROWS:,} rows.")
-
     def opened(name: str) -> Stream:
         if name in streams.set_aside:
             raise Refused(410, streams.set_aside[name])
@@ -111,15 +95,16 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
 
     @route("POST", "/forecast", answers.ForecastAnswer)
     def forecast(body: bodies.ForecastBody) -> Answer:
-        """Forecast from the end of each series in `history`."""
-        check_size(body.history, horizon=body.horizon)
-        return _published(forecaster.predict(table(body.history), table(body.future), horizon=body.horizon))
+        """Forecast each series in `history`, and answer for its totals, peaks, chances or paths."""
+        sizes.check_answer(sizes.check_series(body.history), body)
+        return _published(forecaster.predict(table(body.history), **body.settings), body)
 
     @route("POST", "/explain", answers.ExplainAnswer)
     def explain(body: bodies.ExplainBody) -> Answer:
         """One table of the explanation of that forecast."""
-        check_size(body.history)
-        return {body.show: getattr(forecaster.explain(table(body.history), table(body.future)), body.show)}
+        sizes.check_series(body.history)
+        explanation = forecaster.explain(table(body.history), table(body.future), as_of=body.as_of)
+        return {body.show: getattr(explanation, body.show)}
 
     @route("GET", "/streams", answers.StreamsAnswer)
     def list_streams() -> Answer:
@@ -133,7 +118,7 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
             raise Refused(409, f"The stream {name!r} exists. Send rows to it, or delete it first.")
         if len(streams.open) >= limits.max_streams:
             raise Refused(429, f"This server holds {limits.max_streams:,} streams already. Delete one.")
-        check_size(body.history)
+        sizes.check_series(body.history)
         watch = Watch(**body.model_dump(exclude={"history"}))
         streams.put(name, stream := Stream.start(forecaster.fitted, table(body.history), watch))
         return status(stream)
@@ -141,7 +126,7 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
     @route("POST", "/streams/{name}/rows", answers.UpdateAnswer)
     def add_rows(name: str, body: bodies.UpdateBody) -> Answer:
         """Add or correct rows. All are taken, or none."""
-        check_size(body.rows, before := opened(name))
+        sizes.check_series(body.rows, before := opened(name))
         streams.update(name, body.rows, confirm=body.confirm, key=body.key)
         after = streams.open[name]
         brought = sum(after.surprise_counts.values()) - sum(before.surprise_counts.values())
@@ -149,9 +134,10 @@ def make_app(forecaster: Forecaster, streams: Streams, limits: Limits, token: st
 
     @route("POST", "/streams/{name}/forecast", answers.ForecastAnswer)
     def forecast_stream(name: str, body: bodies.StreamForecastBody) -> Answer:
-        """Forecast from the rows so far."""
-        check_size(None, stream := opened(name), body.horizon)
-        return _published(stream.predict(table(body.future), horizon=body.horizon, series=body.series))
+        """Forecast from the rows so far, and answer for totals, peaks, chances or paths."""
+        stream = opened(name)
+        sizes.check_answer(len(stream if body.series is None or forecaster.hierarchy else body.series), body)
+        return _published(stream.predict(**body.settings, series=body.series), body)
 
     @route("GET", "/streams/{name}", answers.Status)
     def describe_stream(name: str) -> Answer:
@@ -207,8 +193,10 @@ async def _named(name: Annotated[str, Path(max_length=200, openapi_examples={"de
     """Declares the name in a path, so that it is checked and described."""
 
 
-def _published(result: Forecast) -> Answer:
-    return {"forecast": result.to_pandas(), **({} if result.is_whole else {"left_out": result.left_out})}
+def _published(result: Forecast, asked: bodies.Ahead) -> Answer:
+    answer = {"forecast": result.to_pandas()} if asked.forecast else {}
+    answer |= {name: getattr(result, name)(**dict(question)) for name, question in asked.questions.items()}
+    return answer if result.is_whole else answer | {"left_out": result.left_out}
 
 
 def _answer(work: Work, *given: object) -> Response:

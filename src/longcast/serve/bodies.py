@@ -9,11 +9,12 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, WrapValidator
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
-from longcast.data.problem import Horizon
 from longcast.ingest.encoding import Category, Encoder
 from longcast.model.fitted import Fitted
+from longcast.model.request import HorizonOrPeriod
 from longcast.online.surprises import FALSE_ALARMS
 from longcast.serve.limits import Refused
+from longcast.serve.questions import AllLevels, Chance, Levels, Paths, Peak, Question, Total
 from longcast.tables import records
 from longcast.tables.limits import COLUMNS
 
@@ -52,6 +53,7 @@ def _a_table(rows: Any, check: ValidatorFunctionWrapHandler, info: ValidationInf
 
 
 Rows = Annotated[Records, Field(min_length=1, description="A table: one object a row."), WrapValidator(_a_table)]
+Cutoff = Annotated[int | Text | None, Field(description='The cutoff: a time, "auto", or "own" for each series\' end.')]
 Ids = Annotated[
     list[Cell | list[Cell]],
     Field(max_length=MOST_SERIES, description="The id of each series, or a list of its ids if it has several."),
@@ -77,14 +79,32 @@ class Body(BaseModel):
     @classmethod
     def described(cls, example: dict[str, Any]) -> dict[str, Any]:
         """As OpenAPI has a request's body."""
-        schema = cls.model_json_schema()
+        schema = cls.model_json_schema(ref_template="#/components/schemas/{model}")
         content = {"schema": schema, "examples": {"this model": {"value": example}}}
         return {"required": "required" in schema, "content": {"application/json": content}}
 
 
 class Ahead(Body):
     future: Rows | None = None
-    horizon: Horizon | None = None
+    horizon: Annotated[HorizonOrPeriod | None, Field(description='Steps, or a period such as "1D".')] = None
+    as_of: Cutoff = None
+    quantiles: Levels = None
+    forecast: Annotated[bool, Field(description="False leaves out the table of steps, beside another.")] = True
+    total: Total | None = None
+    peak: Peak | None = None
+    chance: Chance | None = None
+    paths: Paths | None = None
+    all_levels: AllLevels | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments of `predict`."""
+        return {"future": table(self.future), **self.model_dump(include={"horizon", "as_of", "quantiles"})}
+
+    @property
+    def questions(self) -> dict[str, Question]:
+        """By the names of the forecast's methods."""
+        return {name: value for name, value in self if isinstance(value, Question)}
 
 
 class ForecastBody(Ahead):
@@ -94,6 +114,7 @@ class ForecastBody(Ahead):
 class ExplainBody(Body):
     history: Rows
     future: Rows | None = None
+    as_of: Cutoff = None
     show: Literal["importance", "effects", "attention", "selection", "gates", "head_gates"] = "importance"
 
 
@@ -138,7 +159,10 @@ def examples(fitted: Fitted) -> dict[type[Body], dict[str, Any]]:
         }
     )
     history = records(rows[:EXAMPLE_ROWS])
-    future = {"future": records(rows[EXAMPLE_ROWS:][[roles.time, *roles.id, *roles.known]])} if schema.known else {}
+    ahead = rows[EXAMPLE_ROWS:][[roles.time, *roles.id, *roles.known]]
+    if schema.layout.issued:
+        ahead = ahead.assign(**{schema.layout.issued: rows[roles.time][0]})
+    future = {"future": records(ahead)} if schema.known else {}
     return {
         ForecastBody: {"history": history, **future},
         ExplainBody: {"history": history, **future},

@@ -30,10 +30,11 @@ def describe(app: FastAPI, *, has_token: bool) -> None:
         if has_token:
             whole["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
             whole["security"] = [{"token": []}]
-        for methods in () if trusted else whole["paths"].values():
-            for about in methods.values():
-                if "requestBody" in about:
-                    del about["requestBody"]["content"]["application/json"]["examples"]
+        routes = (about for methods in whole["paths"].values() for about in methods.values())
+        for body in (about["requestBody"]["content"]["application/json"] for about in routes if "requestBody" in about):
+            whole["components"]["schemas"] |= body["schema"].pop("$defs", {})
+            if not trusted:
+                del body["examples"]
         return whole
 
     @app.get("/", include_in_schema=False)
