@@ -106,3 +106,10 @@ def test_a_limit_is_the_quantile_where_there_are_scores_enough_and_beyond_them_i
     counts = tails.counted(tails.no_counts(1), scores, 1e-9)
     assert tails.limits(counts, 0.01) == pytest.approx(-np.log(0.01), rel=0.03)
     assert -np.log(1e-6) * 0.9 < tails.limits(counts, 1e-6)[0] < -np.log(1e-6) * 1.5
+
+
+def test_a_sensor_with_few_distinct_values_keeps_to_the_rate():
+    rng = np.random.default_rng(0)
+    scores = np.abs(np.round(rng.normal(size=(1500, 200)) / 1.3) * 1.3 + rng.normal(0, 0.03, (1500, 200)))
+    limits = tails.limits(tails.counted(tails.no_counts(200), scores, 1e-5), 1e-5)
+    assert np.mean(scores.ravel()[:, None] > limits) < 5e-5

@@ -87,7 +87,7 @@ def _history(own: dict[str, Any], arrays: Arrays) -> History:
     tracks = {
         name: Track(first, end, rows, static, name not in whole) for name, (first, end, _), rows, static in listed
     }
-    more = {name: own[name] for name in ("longest_silence", "open_tick") if name in own}
+    more: dict[str, Any] = {name: own[name] for name in ("longest_silence", "open_tick") if name in own}
     more["left_to_future"] = tuple(own.get("left_to_future", ()))
     if "stream/rows" in arrays:
         more |= {name: _from_arrow(arrays[f"stream/{name}"]) for name in ("rows", "rows_keys")}

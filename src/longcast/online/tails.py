@@ -35,6 +35,9 @@ def limits(counts: np.ndarray, rate: float) -> np.ndarray:
     expected = rate * beyond[:, :1]
     # Roots fall between an exponential tail, which is too light for real errors, and a power law.
     inner, outer, own = (np.sqrt(_passed_by(beyond, count)) for count in (INNER, OUTER, expected))
+    # A sensor with few distinct values ties the two points. So no tail is taken to be lighter than a normal one.
+    normal = (np.log(beyond[:, 0] / INNER) / np.log(beyond[:, 0] / OUTER)) ** 0.25
+    inner = np.minimum(inner, normal * outer)
     further = np.log(OUTER / expected[:, 0]) / np.log(INNER / OUTER)
     return np.where(further > 0, outer + further * (outer - inner), own) ** 2
 

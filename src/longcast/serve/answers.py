@@ -93,20 +93,20 @@ class Answer(BaseModel):
 class ForecastAnswer(Answer):
     """Each table is there if it was asked for."""
 
-    forecast: list[ForecastRow] = []
-    total: list[TotalRow] = []
-    peak: list[PeakRow] = []
-    chance: list[ChanceRow] = []
-    paths: list[PathRow] = []
-    all_levels: list[LevelRow] = []
-    left_out: list[LeftOut] = []
+    forecast: list[ForecastRow] = Field(default_factory=list)
+    total: list[TotalRow] = Field(default_factory=list)
+    peak: list[PeakRow] = Field(default_factory=list)
+    chance: list[ChanceRow] = Field(default_factory=list)
+    paths: list[PathRow] = Field(default_factory=list)
+    all_levels: list[LevelRow] = Field(default_factory=list)
+    left_out: list[LeftOut] = Field(default_factory=list)
 
 
 class ExplainAnswer(Answer):
     """The table that `show` asked for, under that name."""
 
     model_config = ConfigDict(extra="allow")
-    importance: list[Row] = []
+    importance: list[Row] = Field(default_factory=list)
 
 
 class Status(Answer):
