@@ -11,7 +11,9 @@ from longcast.tables import records
 
 
 def assert_same(stream, fitted, table):
-    assert_frame_equal(stream.predict().to_pandas(), fitted.predict(table).to_pandas(), rtol=1e-5)
+    """As written, since times keep the unit that they were first given in."""
+    both = stream.predict(), fitted.predict(table)
+    assert_frame_equal(*(pd.DataFrame(records(forecast.to_pandas())) for forecast in both), rtol=1e-5)
 
 
 def table_at(times, **columns):
