@@ -2,14 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH := torch==2.13.0
+OLDEST := $(VENV)/oldest
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py demo
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# A quick part of the tests, with the oldest versions that pyproject.toml allows laid over the installed ones.
+test-oldest: $(VENV)/.installed-test $(OLDEST)/pins.txt
+	PYTHONPATH="$(abspath $(OLDEST))" $(BIN)/python .ci/oldest.py --check
+	PYTHONPATH="$(abspath $(OLDEST))" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --disable-warnings @.ci/oldest-tests.txt
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -26,6 +32,11 @@ $(VENV)/.installed: pyproject.toml
 		|| $(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet --editable .
 	touch $@
+
+$(OLDEST)/pins.txt: pyproject.toml .ci/oldest.py | $(VENV)/.installed
+	rm -rf "$(OLDEST)"
+	$(BIN)/pip install --quiet --no-compile --no-warn-conflicts --target "$(OLDEST)" $$($(BIN)/python .ci/oldest.py)
+	$(BIN)/python .ci/oldest.py > "$@"
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable ".[$*]"
