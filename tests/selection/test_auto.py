@@ -1,6 +1,5 @@
 import itertools
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ def members(fitted):
 @pytest.fixture
 def training_pays(monkeypatch):
     """A small table is treated as a large one."""
-    monkeypatch.setattr("longcast.selection.candidates.VALUES_TO_TRAIN", 100)
+    monkeypatch.setattr("longcast.selection.candidates.VALUES_TO_TRAIN", 20)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +33,7 @@ def long():
     table = daily(wave(707) + 0.5 * price, price=price).assign(y=lambda t: t.y.where(t.index < 700))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("longcast.selection.blend.LEAST_SHARE", 0)
-        patch.setattr("longcast.selection.candidates.VALUES_TO_TRAIN", 100)
+        patch.setattr("longcast.selection.candidates.VALUES_TO_TRAIN", 20)
         training = {"validation": 120, "batch_size": 4}
         return table, forecaster("auto", known="price", steps=30, training=training).fit(table)
 
@@ -62,7 +61,7 @@ def test_it_saves_and_explains_with_every_kind_of_member(long, tmp_path):
 def test_only_its_last_network_trains_on_the_held_out_data(monkeypatch, training_pays):
     ends, start = [], Sampler.__init__
     monkeypatch.setattr(Sampler, "__init__", lambda *given: (ends.append(int(given[2][0])), start(*given))[1])
-    forecaster("auto", steps=2, training={"validation": 40}).fit(daily(wave()))
+    forecaster("auto", steps=3, training={"validation": 40}).fit(daily(wave()))
     assert ends == [200, 200, 240]
 
 
@@ -74,9 +73,23 @@ def test_a_small_table_is_left_to_the_prior_and_a_large_one_is_trained_on():
     small, large = (stores(**{f"s{n}": wave(200, seed=n) for n in range(count)}) for count in (40, 70))
     fitted = forecaster("auto", id="store", training={"validation": 7}).fit(small)
     assert (members(fitted), len(fitted.history)) == (["timer-xl-zero"], 0)
-    choice = forecaster("auto", id="store", steps=1, training={"validation": 7}).fit(large).choice
-    assert "timer-xl-zero, fine-tuned" in choice
-    assert re.search(r"timer-xl \d", choice)
+    for known in ([], ["price"]):  # Timer-XL needs either inputs to learn, or far more history
+        model = forecaster("auto", id="store", known=known, steps=1, training={"validation": 7})
+        choice = model.fit(large.assign(price=np.arange(len(large)) % 3)).choice
+        assert "timer-xl-zero, fine-tuned" in choice
+        assert bool(re.search(r"timer-xl \d", choice)) == bool(known)
+
+
+def test_a_network_that_leads_and_is_still_learning_goes_on_and_gains(training_pays):
+    a, b = np.random.default_rng(0).normal(size=(2, 100, 28))  # no series alone shows what they do together
+    table = stores(**{f"s{n:02}": 20 + 3 * np.sign(a[n]) * b[n] for n in range(100)}).assign(a=a.ravel(), b=b.ravel())
+    training = {"validation": 2, "learning_rate": 0.01}
+    fitted = forecaster("auto", id="store", known=["a", "b"], horizon=2, lookback=16, steps=60, training=training)
+    fitted.fit(table[table.date < "2024-01-27"])
+    assert "went on learning" in fitted.choice
+    after = fitted.backtest(table, windows=1).metrics["mae"]
+    fitted._result = fitted.fitted.before_refit
+    assert after < fitted.backtest(table, windows=1).metrics["mae"]
 
 
 def test_validation_spans_three_horizons(caplog):
@@ -178,6 +191,7 @@ def test_a_blend_finds_the_known_best_weights_and_drops_the_useless():
     holdout = Holdout(
         origins, (0.5,), np.zeros((4000, 2, 1)), np.ones((4000, 2, 1)), np.full((4000, 1, 1), -np.inf), 4000
     )
-    kept, blend = Blend.pruned(holdout, forecasts, [0, 0, 0], SimpleNamespace(horizon=2, levels=(0.5,), median=0))
+    problem = forecaster("naive", horizon=2).fit(daily(wave())).fitted.problem.replace(levels=(0.5,))
+    kept, blend = Blend.pruned(holdout, forecasts, [0, 0, 0], problem)
     assert sorted(kept) == [0, 1]
     assert blend.weights(3)[kept.index(0)].tolist() == pytest.approx([0.8, 0.2, 0.2], abs=0.04)

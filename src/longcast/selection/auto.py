@@ -43,7 +43,8 @@ class Auto(ModelConfig):
     Args:
         pretrained: models from elsewhere to blend in, which it downloads if it must. True is Chronos-2. It also takes
             a name such as "chronos-3", a config, a folder or hub repository of weights, or a list of those.
-        pretrained_budget: how many held-out forecasts of each series those may make, all together.
+        pretrained_budget: how many held-out forecasts of each series those may make, all together. By default it
+            is 16, or fewer where a forecast reads many values.
         cross_learning: False makes them all forecast each series on its own.
         candidates: names or configs of further models, to try beside its own.
     """
@@ -54,7 +55,7 @@ class Auto(ModelConfig):
     pretrained: Annotated[
         bool | Pretrained | tuple[Pretrained, ...], BeforeValidator(_pretrained), PlainSerializer(_described)
     ] = False
-    pretrained_budget: PositiveInt = 16
+    pretrained_budget: PositiveInt | None = None
     cross_learning: bool = True
     candidates: Annotated[tuple[ModelConfig, ...], BeforeValidator(_configs), PlainSerializer(_described)] = ()
 

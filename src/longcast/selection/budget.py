@@ -11,10 +11,12 @@ import numpy as np
 from longcast.data.panel import Panel
 from longcast.output.holdout import Holdout
 from longcast.predictors.base import Predictor
+from longcast.selection.auto import Auto
 from longcast.training.settings import Training
 
 HURRIED, WINDOWS_A_SECOND = 20, 16  # under this many seconds, one network does better than a share for each of several
 KEPT_BACK = 0.1  # of the time, for forecasting the held-out data and blending
+PRETRAINED_WINDOWS = 16  # of each series
 
 
 class Budget:
@@ -37,6 +39,14 @@ class Budget:
         if training.checkpoint and self.shared > 1:
             training = training.replace(checkpoint=f"{training.checkpoint}.{self.shared}")
         return training
+
+
+def pretrained_windows(config: Auto, models: Sequence[Predictor[Any]], panel: Panel) -> int:
+    """The held-out forecasts that each pretrained model makes. Unless the user says, wide or long tables get fewer."""
+    windows = (config.pretrained_budget or PRETRAINED_WINDOWS) * int(np.count_nonzero(panel.ends)) // len(models)
+    if not config.pretrained_budget:
+        windows = min(windows, *(model.affordable_windows for model in models))
+    return max(windows, 1)
 
 
 def forecast_for(

@@ -17,6 +17,7 @@ from longcast.predictors.zero.config import TimerXLZero
 from longcast.selection.auto import Auto, Pretrained
 
 VALUES_TO_TRAIN, FEWEST_SERIES = 10_000, 8  # target values from which training repays its time; tuned
+WITHOUT_INPUTS = 5  # times as many, for Timer-XL to add to the prior where it has no known inputs to learn; tuned
 # Beside the prior, Timer-XL gains from more steps only on a very long series, which it must see enough of; tuned.
 FEWEST_STEPS, MOST_STEPS, HISTORY_A_STEP = 400, 1500, 200
 PRETRAINED_TRUST = 1.5  # tuned
@@ -79,6 +80,8 @@ def _own(panel: Panel, problem: Problem, hurried: bool) -> list[Candidate]:
         return [*offered, tuned]
     if _suits_recent(panel, problem):
         offered.append(Candidate("recent ridge", RecentRidge(), -1))
+    if not problem.known and problem.values < WITHOUT_INPUTS * VALUES_TO_TRAIN:
+        return [*offered, tuned]
     steps = min(max(problem.longest // HISTORY_A_STEP, FEWEST_STEPS), MOST_STEPS)
     return [*offered, tuned, Candidate("timer-xl", TimerXL(noise=0.15), 0, steps)]
 

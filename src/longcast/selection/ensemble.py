@@ -35,7 +35,7 @@ class Ensemble(Predictor[Auto]):
 
     iterative = True
     members: tuple[Member, ...] = ()  # heaviest first
-    refit: Member | None = None  # the best network again, trained on the held-out data too
+    refit: Member | None = None  # the best network, trained further on the held-out data too
     blend: Blend
     usual: np.ndarray  # [known input] outside events
     factors: np.ndarray | None = None  # [H, N, Q] its own calibration, where it is a member of another ensemble

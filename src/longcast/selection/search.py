@@ -1,7 +1,6 @@
 """Fit the candidates, blend them by their held-out errors, and let the best network learn from the newest data too."""
 
 import logging
-import math
 import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,12 +14,12 @@ from longcast.output.calibration import calibrate
 from longcast.output.holdout import Holdout
 from longcast.output.stage import Output
 from longcast.predictors.base import Outcome
-from longcast.predictors.protocols import before_refit
+from longcast.predictors.protocols import before_refit, finetuned
 from longcast.predictors.registry import make_predictor
 from longcast.selection.aside import step_aside, usual_values
 from longcast.selection.auto import Auto
 from longcast.selection.blend import Blend
-from longcast.selection.budget import Budget, forecast_for
+from longcast.selection.budget import Budget, forecast_for, pretrained_windows
 from longcast.selection.candidates import PRIOR, Candidate, candidates, pretrained_candidates, resumed_from_version_1
 from longcast.selection.correction import Correction
 from longcast.selection.ensemble import Ensemble, Member
@@ -30,7 +29,7 @@ from longcast.training.settings import Training
 
 log = logging.getLogger("longcast")
 WORTH_A_REFIT = 0.15  # of the data, held out
-PAST_THE_BEST = 1.3  # a refit runs this many times the steps that were best, as it has more to learn from; tuned
+LEADING, STILL_LEARNING = 0.35, 0.7  # a share of the blend; and of its steps, after which a network was at its best
 
 
 class Chosen(NamedTuple):
@@ -62,15 +61,15 @@ class Search:
         members = [self._member(candidate) for candidate in offered]
         windows = min(budget.windows, *(member.affordable_windows for member in members))
         holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
-        unseen = 1 - self.train_ends.sum() / self.panel.ends.sum()
-        refits = not (budget.hurried or resumed) and unseen > WORTH_A_REFIT
+        may_refit = not (budget.hurried or resumed)
+        missed_much = may_refit and 1 - self.train_ends.sum() / self.panel.ends.sum() > WORTH_A_REFIT
 
         outcomes, each = [], []
         for index, (candidate, member) in enumerate(zip(offered, members, strict=True)):
             own = budget.training
             if member.iterative:
                 log.info("Trying %s.", candidate.label)
-                own = budget.share(sum(later.iterative for later in members[index:]) + refits)
+                own = budget.share(sum(later.iterative for later in members[index:]) + missed_much)
                 own = own.replace(steps=candidate.steps) if own.steps is None else own
             outcomes.append(member.fit(self.panel, self.train_ends, own) or Outcome())
             each.append(self._forecast(member, holdout))  # now, so that the next share of time allows for it
@@ -79,9 +78,11 @@ class Search:
         # Members come heaviest first, so this is the best of the networks.
         best = next((index for index in kept if len(outcomes[index].history)), None)
         outcome, choice = Outcome() if best is None else outcomes[best], chosen.outcome.choice
-        if best is not None and refits:
-            chosen.ensemble.refit = self._refitted(members[best], outcome, budget.share(1))
-            choice += " The best network was then trained again, with the held-out data."
+        if best is not None and may_refit:
+            promising = chosen.ensemble.blend.shares[kept.index(best)] > LEADING and _still_learning(outcome)
+            if steps := len(outcome.history) if promising else len(outcome.history) // 3 * missed_much:
+                chosen.ensemble.refit = self._refitted(members[best], steps, budget.share(1))
+                choice += " The best network then went on learning, from the held-out data too."
         # Stopping early and blending are the remedies for the other findings, and both have been applied.
         findings = [finding for finding in outcome.findings if finding.kind == "divergence"]
         return chosen._replace(outcome=replace(outcome, findings=findings, choice=choice))
@@ -92,8 +93,7 @@ class Search:
         *pretrained, own = (self._member(candidate) for candidate in offered)
         for member in pretrained:  # first, so that wrong weights cost no training
             member.fit(self.panel, self.train_ends, training)
-        series = int(np.count_nonzero(self.panel.ends))
-        windows = min(max(config.pretrained_budget * series // len(pretrained), 1), own.affordable_windows)
+        windows = min(pretrained_windows(config, pretrained, self.panel), own.affordable_windows)
         holdout = self.output.holdout(self.panel, self.train_ends, self.problem, windows)
         log.info("Trying the pretrained models on up to %s held-out forecasts each.", f"{len(holdout.actual):,}")
         holdout, forecasts = forecast_for(budget.left / 2, pretrained, self.panel, holdout)
@@ -150,14 +150,13 @@ class Search:
         forecast = before_refit(member).predict(self.panel, holdout.origins, self.problem.horizon)
         return forecast[..., : len(self.problem.levels)]
 
-    def _refitted(self, network: Member, outcome: Outcome, training: Training) -> Member:
-        """A fresh one like it. Nothing is left to validate on, so it stops a little after the step that was best."""
-        log.info("Training it again, on the held-out data too.")
-        steps = len(outcome.history)
-        checks = outcome.history["validation_loss"].dropna()
-        if len(checks):
-            steps = int(np.clip(PAST_THE_BEST * (checks.idxmin() + 1), math.ceil(steps / 2), steps))
-        training = training.replace(steps=training.steps or steps, seed=(training.seed + 1) % 2**63)
-        twin = make_predictor(network.config, network.problem)
-        twin.fit(self.panel, self.panel.ends, training)
-        return twin
+    def _refitted(self, network: Member, steps: int, training: Training) -> Member:
+        """A copy that goes on from where the network stopped. Nothing is left to validate on."""
+        log.info("Training it further, on the held-out data too.")
+        training = training.replace(steps=steps, checkpoint=None, seed=(training.seed + 1) % 2**63)
+        return finetuned(network, self.panel, training)
+
+
+def _still_learning(outcome: Outcome) -> bool:
+    checks = outcome.history["validation_loss"].dropna()
+    return bool(len(checks) and checks.idxmin() > STILL_LEARNING * len(outcome.history))

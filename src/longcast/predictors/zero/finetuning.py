@@ -29,8 +29,8 @@ from longcast.training.settings import Training
 from longcast.training.step import LossStepper
 
 # Tuned, on the history before the benchmarks' first cutoffs.
-RATE, TOKENS_A_STEP = 5e-3, 384
-VALUES_A_STEP, FEWEST_STEPS, MOST_STEPS = 150, 10, 120
+RATE, TOKENS_A_STEP = 6e-3, 384
+STEPS_A_ROOT, FEWEST_STEPS, MOST_STEPS = 0.35, 10, 120  # the steps grow with the square root of the values
 
 
 def finetune(
@@ -38,8 +38,8 @@ def finetune(
 ) -> Outcome:
     """In place, on each series' first `ends` steps. Nothing validates: the caller judges the result."""
     started, device = time.perf_counter(), next(network.parameters()).device
-    usual = {"steps": int(np.clip(problem.values // VALUES_A_STEP, FEWEST_STEPS, MOST_STEPS)), "learning_rate": RATE}
-    training = training.filled(usual)
+    steps = int(np.clip(STEPS_A_ROOT * math.sqrt(problem.values), FEWEST_STEPS, MOST_STEPS))
+    training = training.filled({"steps": steps, "learning_rate": RATE})
     state = MuonState(network, device, training.seed)
     samplers = {view: _sampler(view, panel, ends, problem, device) for view in views(problem.seasons)}
 

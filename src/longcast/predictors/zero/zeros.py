@@ -6,8 +6,6 @@ Axes: R series, L steps of history.
 import torch
 from torch import Tensor
 
-from longcast.output.zeros import resting as resting
-
 FEWEST_SINCE = 3
 
 
