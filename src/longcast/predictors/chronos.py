@@ -33,7 +33,7 @@ from longcast.training.step import LossStepper
 # Of fine-tuning. The layers are those that the library's own low-rank recipe adapts.
 ADAPTED = (*(f"self_attention.{part}" for part in "qkvo"), "output_patch_embedding.output_layer")
 LEARNING_RATE, SECONDS, LONGEST_CONTEXT = 1e-4, 300.0, 2048
-VALUES_A_BATCH = {"cpu": 2**14, "cuda": 2**18}
+VALUES_A_BATCH = {"cpu": 2**14, "mps": 2**16, "cuda": 2**18}
 # Of attention. cuDNN's is left out, since it plans anew for every length of history.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 

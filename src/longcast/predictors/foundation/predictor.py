@@ -119,7 +119,8 @@ class FoundationPredictor(Predictor[Config]):
             raise LongcastError(f"{self.config.weights!r} holds a {named[0]}, not {self.config.name!r}. {remedy}.")
         source = self.config.weights if weights.revision else str(weights.folder)
         self.config = self.config.replace(weights=source, revision=weights.revision)
-        self.device, self.precision, self.digest = pick_device(device), precision, weights.digest
+        self.device = pick_device(device, needs_float64=False)  # its windows are cut on the processor
+        self.precision, self.digest = precision, weights.digest
         self.model = _shared(type(self).load, weights.folder, self.digest, self.device, precision)
 
 
