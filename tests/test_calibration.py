@@ -32,6 +32,13 @@ def test_each_step_and_target_of_independent_errors_is_covered():
     assert findings == []
 
 
+def test_forecasts_with_no_width_do_not_widen_the_others():
+    errors = np.random.default_rng(0).normal(size=(4000, 2, 1))
+    band = 1.645 * unit_band(errors.shape)
+    band[:800] *= 1e-4  # as of items that had never sold
+    assert calibrate(holdout_of(errors), band)[0] == pytest.approx(np.ones((2, 1, 3)), abs=0.05)
+
+
 def test_the_rank_is_the_finite_sample_one():
     errors = np.arange(1.0, 5000)[:, None, None] / 4500 * np.where(np.arange(4999) % 2, 1, -1)[:, None, None]
     factors, _ = calibrate(holdout_of(errors), unit_band(errors.shape))
