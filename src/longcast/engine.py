@@ -69,6 +69,17 @@ class Engine:
         outlook = outlook_of(schema, self.source, need, to_last_row=self.to_last_row)
         return outlook.checked(schema, has_future=self.future is not None)
 
+    def rows_ahead(self, need: Need) -> pd.DataFrame:
+        """The ids and times that a forecast wants, with the known inputs left empty."""
+        layout = self.layout
+        times_only = Schema(layout=layout, known=(), observed=(), static=(), cycles=())
+        panel, wanted, *_ = outlook_of(times_only, self.source, need._replace(history=1), to_last_row=True)
+        series, lead = np.nonzero(wanted)
+        frame = panel.timeline.frame(series, panel.ends[series] + lead)
+        if layout.issued:
+            frame[layout.issued] = panel.timeline.times(series, panel.ends[series] - 1)
+        return frame.assign(**dict.fromkeys(layout.roles.known, np.nan))
+
     def predict(self, fitted: Fitted, need: Need) -> Forecast:
         old, future = self.from_history(fitted, need), self.source.future
         if (whole := with_newcomers(fitted, old, future or self.source, need)) is old:

@@ -21,13 +21,12 @@ from longcast.evaluation.calendar import Calendar
 from longcast.evaluation.folds import Cutoffs, Extent, Plan, folds, reads_past
 from longcast.explain.explanation import Explanation
 from longcast.explain.references import References
-from longcast.export.graph import onnx_inputs
+from longcast.export.graph import exportable, onnx_inputs
 from longcast.ingest.aggregate import Aggregate
-from longcast.ingest.future import Need, check_issued, outlook_of
+from longcast.ingest.future import Need, check_issued
 from longcast.ingest.left_out import announce, in_both
 from longcast.ingest.roles import Roles
-from longcast.ingest.schema import Schema
-from longcast.ingest.source import Layout, Source
+from longcast.ingest.source import Layout
 from longcast.ingest.split import Validation
 from longcast.ingest.supply import source_with
 from longcast.model import finetuning, storage
@@ -173,14 +172,7 @@ class Forecaster:
 
     def future(self, table: Table, *, horizon: int | str | None = None, as_of: Time | None = None) -> pd.DataFrame:
         """The table that `predict(table, future=...)` expects: ids and times, and the known inputs left empty."""
-        layout, need = self.fitted.schema.layout, self._need(horizon, as_of)._replace(history=1)
-        times_only = Schema(layout=layout, known=(), observed=(), static=(), cycles=())
-        panel, wanted, *_ = outlook_of(times_only, Source(table, layout), need, to_last_row=True)
-        series, lead = np.nonzero(wanted)
-        frame = panel.timeline.frame(series, panel.ends[series] + lead)
-        if layout.issued:
-            frame[layout.issued] = panel.timeline.times(series, panel.ends[series] - 1)
-        return frame.assign(**dict.fromkeys(layout.roles.known, np.nan))
+        return Engine(table, self.fitted.schema.layout).rows_ahead(self._need(horizon, as_of))
 
     def backtest(
         self,
@@ -298,7 +290,6 @@ class Forecaster:
 
     def export(self, path: PathLike) -> None:
         """Write the network as an ONNX file, with scaling, calibration and the order of the quantiles inside."""
-        self._check_exportable()
         with needing("onnx", "Exporting"):
             from longcast.export.onnx_file import export
 
@@ -306,15 +297,8 @@ class Forecaster:
 
     def onnx_inputs(self, table: Table, future: Table | None = None) -> dict[str, np.ndarray]:
         """What the exported file takes to make the forecast of `predict`, with the series in the same order."""
-        self._check_exportable()
-        fitted = self.fitted
+        exportable(fitted := self.fitted)
         outlook = Engine(table, fitted.schema.layout, future).outlook(fitted.schema, fitted.need())
-        if (late := outlook.panel.silence(outlook.origins)).any():
-            name = outlook.panel.timeline.name(outlook.origins.series[late.argmax()])
-            raise LongcastError(
-                f"An exported file cannot bridge a late series, and {name} "
-                f"lacks its last {late.max():,} readings. Leave it out, fit with as_of='own', or call predict."
-            )
         return onnx_inputs(fitted, outlook)
 
     def plot_training(self, path: PathLike | None = None) -> "Figure":
@@ -412,15 +396,6 @@ class Forecaster:
                 from longcast.tuning.tune import tuned_again
             model, request = tuned_again(engine, cutoffs.last_read(extent), request)
         return partial(engine.fit, model, request.replace(training=request.training.replace(checkpoint=None)))
-
-    def _check_exportable(self) -> None:
-        if self.hierarchy:
-            raise LongcastError("An exported file cannot reconcile series. Fit it without hierarchy=.")
-        if self._request.gap or isinstance(self._request.horizon, str):
-            raise LongcastError(
-                "An exported file forecasts a fixed number of steps from the cutoff, so it takes neither a gap nor a "
-                f"period. Fit with gap=0 and horizon={self.fitted.problem.horizon}, and keep the steps that you want."
-            )
 
     def _fit(self, engine: Engine, *, to_predict: bool = False) -> None:
         self._result = engine.fit(self._model, self._request, to_predict=to_predict)

@@ -29,7 +29,7 @@ def as_if_large():
         patch.setattr("longcast.tables.parquet.PIECE_CELLS", 700)
         patch.setattr("longcast.ingest.frequency.SAMPLE_ROWS", 150)
         patch.setattr("longcast.ingest.frequency.FEWEST_SERIES", 2)
-        patch.setattr("longcast.model.forecast.ROWS_AT_ONCE", 10)
+        patch.setattr("longcast.model.tabulating.ROWS_AT_ONCE", 10)
         yield
 
 

@@ -57,6 +57,10 @@ class Backtest(Forecast):
         np.copyto(self.naive_values, np.nan, where=where[..., None])
 
     @property
+    def actual(self) -> np.ndarray:
+        return self.truth.actual
+
+    @property
     def seasonal_naive(self) -> Forecast:
         return Forecast(self.panel, self.origins, self.naive_values, self.targets, self.levels, self.quantiles)
 
@@ -148,9 +152,6 @@ class Backtest(Forecast):
             "naive_values": joined([p.naive_values for p in parts]),
             "truth": truth,
         }
-
-    def _extra_columns(self) -> dict[str, np.ndarray]:
-        return {"actual": self.truth.actual}
 
 
 def _summed(truth: Truth, forecast: Forecast) -> tuple[Sums, Sums]:

@@ -22,6 +22,13 @@ INPUTS = ("past", "known", "observed", "static", "calendar")
 
 def exportable(fitted: Fitted) -> Exportable:
     predictor, horizon = fitted.predictor, fitted.problem.horizon
+    if fitted.reconciler:
+        raise LongcastError("An exported file cannot reconcile series. Fit it without hierarchy=.")
+    if fitted.request.gap or isinstance(fitted.request.horizon, str):
+        raise LongcastError(
+            "An exported file forecasts a fixed number of steps from the cutoff, so it takes neither a gap nor a "
+            f"period. Fit with gap=0 and horizon={horizon}, and keep the steps that you want."
+        )
     if not isinstance(predictor, Exportable):
         raise LongcastError(
             f"Only a single network can be exported, and {fitted.model.name!r} is not one. Fit one such as 'timer-xl'."
@@ -34,6 +41,12 @@ def exportable(fitted: Fitted) -> Exportable:
 
 def onnx_inputs(fitted: Fitted, outlook: Outlook) -> dict[str, np.ndarray]:
     """Those of a window's fields that the model has any columns of. The targets keep the user's units."""
+    if (late := outlook.panel.silence(outlook.origins)).any():
+        name = outlook.panel.timeline.name(outlook.origins.series[late.argmax()])
+        raise LongcastError(
+            f"An exported file cannot bridge a late series, and {name} "
+            f"lacks its last {late.max():,} readings. Leave it out, fit with as_of='own', or call predict."
+        )
     spec, panel, origins, problem = exportable(fitted).spec, outlook.panel, outlook.origins, fitted.problem
     dated = fitted.predictor.dated(panel) if isinstance(fitted.predictor, Dated) else panel
     cutter = WindowCutter(dated, fitted.problem.lookback, spec.block)

@@ -3,41 +3,22 @@
 Axes: G groups, H steps ahead, N targets, P paths, R rows of the answer.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from longcast.data.closures import closed_times
-from longcast.data.panel import Origins, Panel
-from longcast.disk import scratch
-from longcast.errors import LongcastError, LongcastWarning
-from longcast.model.grouping import Groups
+from longcast.model.grouping import Groups, check_names
 from longcast.model.periods import Period, as_times
 from longcast.model.sampling import Sampler
+from longcast.model.under_way import Past, SoFar, UnderWay
 from longcast.output.levels import Levels
 
 Columns = dict[str, np.ndarray]
-
-
-class Past(NamedTuple):
-    """The readings that a period under way has had."""
-
-    panel: Panel
-    columns: pd.DataFrame  # the ids and static columns of its series, by their labels
-    is_short: np.ndarray  # [series] whether it holds only the latest steps
-
-
-class SoFar(NamedTuple):
-    """`[G, N]` each, of a group's readings in its first period. Where it has none, the value changes nothing."""
-
-    total: np.ndarray
-    peak: np.ndarray
-    lead: np.ndarray  # of the peak, from the cutoff
+TIMES = ("at", "actual_at")  # columns that a summary gives as steps from the cutoff
 
 
 class Steps(NamedTuple):
@@ -107,13 +88,14 @@ class Answers:
         columns = {name: column[order] for name, column in columns.items()}
 
         group, start, timeline = columns.pop("group"), columns.pop("start"), self.sampler.panel.timeline
+        check_names([*self.groups.keys, timeline.like.name], columns)
         series, cutoff = self.groups.origins.take(group)
         table: dict[str, Any] = {name: column.array.take(group) for name, column in self.groups.keys.items()}
         times = as_times(start, timeline.like) if self.period.offset else timeline.times(series, cutoff + start)
         table |= {timeline.like.name: times, "cutoff": timeline.times(series, cutoff)}
         table["target"] = pd.Index(self.targets).take(columns.pop("target"))
         columns["complete"] = columns.pop("complete")
-        table |= {name: timeline.times(series, cutoff + x) if name.endswith("at") else x for name, x in columns.items()}
+        table |= {name: timeline.times(series, cutoff + x) if name in TIMES else x for name, x in columns.items()}
         return pd.DataFrame(
             {k: v for k, v in table.items() if self.scored or k not in ("cutoff", "actual", "actual_at")}
         )
@@ -128,7 +110,10 @@ class Answers:
         if (in_gap := counted & np.isnan(mean)).any():
             mean[in_gap] = groups.aligned(self.sampler.margins.moments()[0])[in_gap]
         mean, actual = (groups.summed(np.where(counted, x, 0)) for x in (mean, actual))
-        used, so_far = groups.summed(counted) > 0, self._so_far(starts, sign)
+        used, so_far = (
+            groups.summed(counted) > 0,
+            UnderWay(self.sampler, groups, self.period, self.mean, self.past).so_far(starts, sign),
+        )
         for target, block, sums in self.sampler.sums(groups, counted):
             own = used[block, :, target]
             before = of_past(so_far)[block, target]
@@ -176,77 +161,6 @@ class Answers:
         possible = groups.aligned(~np.isnan(self.sampler.margins.knots[..., 0]) & ~closed, empty=False)
         in_gap = (leads <= opening) & (own[:, :-1] == earliest)
         return shown | (possible & in_gap[groups.group] & shown.any(1, keepdims=True)), starts, starts != after
-
-    def _so_far(self, starts: np.ndarray, sign: int) -> SoFar:
-        groups, timeline = self.groups, self.sampler.panel.timeline
-        total, peak = np.full((2, len(groups), len(self.targets)), np.nan)
-        so_far = SoFar(total, peak, np.zeros(total.shape, np.int64))
-        if not self.period.offset:
-            return so_far
-        start, width = starts[:, 0].max(1, keepdims=True), 1
-        while (self.period.starts(timeline, groups.origins, np.array([1 - width])) == start).any():
-            width *= 2
-        if width == 1:
-            return so_far
-        past = self.past()
-        pairs = groups.holding(past.columns)
-        group, series = pairs["group"].to_numpy(), pairs["series"].to_numpy()
-        origins = Origins(series, _steps_at(past.panel, series, self.sampler.panel, groups.origins.take(group)))
-        gaps = 0
-        for block in scratch.blocks(len(groups), width * len(self.targets) * (len(pairs) // len(groups) + 1)):
-            leads, which = np.arange(1 - width, 1), slice(*np.searchsorted(group, [block.start, block.stop]))
-            inside = self.period.starts(timeline, groups.origins.take(block), leads) == start[block]
-            own, owner = origins.take(which), group[which] - block.start
-            readings, missing = _readings(past, own, inside[owner], self._stand_in(past, own, group[which]))
-            sums, read = np.zeros((2, len(inside), *readings.shape[1:]))
-            np.add.at(sums, owner, np.nan_to_num(readings))
-            np.add.at(read, owner, readings == readings)
-            signed, gaps = np.where(read > 0, sign * sums, -np.inf), gaps + missing
-            total[block], peak[block] = sums.sum(1), sign * signed.max(1)
-            so_far.lead[block] = leads[signed.argmax(1)]
-        if gaps:
-            message = f"The period under way has {gaps:,} empty readings, which count as nothing. Fill them in."
-            warnings.warn(message, LongcastWarning, stacklevel=6)
-        return so_far
-
-    def _stand_in(self, past: Past, origins: Origins, group: np.ndarray) -> np.ndarray:
-        """`[series, N]`: the average forecast of each that has one, for the readings with which it is late."""
-        place = self._members.get_indexer(pd.MultiIndex.from_arrays([group, past.columns.index[origins.series]]))
-        mean = np.ma.masked_invalid(self.mean[self.groups.members[place]]).mean(1).filled(np.nan)
-        return np.where(place[:, None] < 0, np.nan, mean)
-
-    @cached_property
-    def _members(self) -> pd.MultiIndex:
-        labels = self.sampler.panel.timeline.labels()[self.sampler.origins.series[self.groups.members]]
-        return pd.MultiIndex.from_arrays([self.groups.group, labels])
-
-
-def _steps_at(panel: Panel, series: np.ndarray, other: Panel, origins: Origins) -> np.ndarray:
-    """The steps of these series that have the times of the other panel's origins."""
-    timeline = panel.timeline
-    if timeline.grid.irregular:  # then no series are summed, and both panels end at the same reading
-        return panel.ends[series] - other.ends[origins.series] + origins.step
-    return (other.timeline.ticks(*origins) - timeline.first[series]) // timeline.grid.stride
-
-
-def _readings(past: Past, origins: Origins, inside: np.ndarray, stand_in: np.ndarray) -> tuple[np.ndarray, int]:
-    """`[series, W, N]` at the steps `inside` the period, and how many rows there have an empty reading."""
-    panel, width = past.panel, inside.shape[1]
-    if (short := past.is_short[origins.series] & (inside.sum(1) > origins.step + 1)).any():
-        series = origins.series[short.argmax()]
-        raise LongcastError(
-            f"The period under way began before {panel.timeline.when(series, 0)}, and earlier rows of "
-            f"{panel.timeline.name(series)} are not kept. Give a shorter period, or use Forecaster.predict."
-        )
-    steps = origins.step[:, None] + np.arange(1 - width, 1)
-    held = inside & (steps >= 0) & (steps < panel.ends[origins.series, None])
-    readings = np.where(held[..., None], panel.before(origins, width), np.nan)
-    has_row = held if panel.absent is None else held & (panel.before(origins, width, panel.absent)[..., 0] == 0)
-    later = np.cumsum(readings[:, ::-1] == readings[:, ::-1], axis=1)[:, ::-1] > 0
-    closed = closed_times(panel, Origins(origins.series, origins.step - width), width)
-    late = ~later & (inside & (steps >= 0) & ~closed)[..., None]
-    missing = np.count_nonzero(np.isnan(readings) & later & has_row[..., None])
-    return np.where(late, stand_in[:, None], readings), int(missing)
 
 
 def _reduced(how: np.ufunc, array: np.ndarray, first: np.ndarray) -> np.ndarray:

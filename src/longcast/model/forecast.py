@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from longcast import tables
 from longcast.data.panel import Origins, Panel
 from longcast.disk import scratch
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.ingest.left_out import listed
-from longcast.model import showing
-from longcast.model.answers import Answers, Past
-from longcast.model.grouping import By, Groups, Hierarchy, columns_named, described, stacked
+from longcast.model import showing, tabulating
+from longcast.model.asking import Asking
+from longcast.model.grouping import By, Hierarchy, stacked
 from longcast.model.periods import Over, Period
 from longcast.model.request import _levels
-from longcast.model.sampling import Sampler
 from longcast.output.margins import Margins
 from longcast.output.residuals import Residuals
 from longcast.report.contents import Chart
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
     import polars
     from matplotlib.figure import Figure
 
-MOST_DRAWN_WINDOWS, ROWS_AT_ONCE, MOST_PATH_ROWS = 60, 2**19, 10**8
+MOST_DRAWN_WINDOWS = 60
 Join = Callable[[Sequence[np.ndarray]], np.ndarray]
 
 
@@ -104,11 +103,11 @@ class Forecast:
             by: the id or static columns to keep; the rest are summed. None keeps every series, and [] none.
             quantiles: the levels, if not those of the forecast.
         """
-        return self._answers(over, by).total(self._levels(quantiles))
+        return self._asking.answers(over, by).total(self._levels(quantiles))
 
     def peak(self, over: Over = "D", by: By = None, quantiles: Sequence[float] | None = None) -> pd.DataFrame:
         """As `total`, for the highest step of each period. `at` is its likeliest time."""
-        return self._answers(over, by).peak(self._levels(quantiles))
+        return self._asking.answers(over, by).peak(self._levels(quantiles))
 
     def chance(
         self,
@@ -127,35 +126,25 @@ class Forecast:
         if (above is None) == (below is None) or not isinstance(limit, Real) or np.isnan(limit):
             raise LongcastError("Give either above= or below= as a number, such as above=600.")
         if total:
-            return self._answers("horizon" if over is None else over, by).chance_of_total(float(limit), sign)
-        table = self._answers(1 if over is None else over, by).chance(float(limit), sign)
+            return self._asking.answers("horizon" if over is None else over, by).chance_of_total(float(limit), sign)
+        table = self._asking.answers(1 if over is None else over, by).chance(float(limit), sign)
         return table.drop(columns="complete") if over is None else table
 
     def all_levels(self, over: Over = 1, quantiles: Sequence[float] | None = None) -> pd.DataFrame:
         """The `total` at every `level` of the hierarchy, and then of each series. Summed columns are empty."""
         if not self.hierarchy:
             raise LongcastError("This forecast has no hierarchy. Fit with hierarchy=, or use total(by=...).")
-        levels = [*sorted(self.hierarchy, key=len), None]
-        return stacked([self.total(over, by, quantiles) for by in levels], self.panel.timeline.like.name)
+        sums = [self.total(over, by, quantiles) for by in sorted(self.hierarchy, key=len)]
+        if Period.of(over).steps == 1:  # the series' own rows, which need no paths
+            own = (self if quantiles is None else self.with_quantiles(quantiles)).to_pandas().assign(complete=True)
+            own = own.drop(columns=[] if self.is_scored else "cutoff").dropna(subset=["actual"] * self.is_scored)
+        else:
+            own = self.total(over, None, quantiles)
+        return stacked([*sums, own], self.panel.timeline.like.name)
 
     def paths(self, count: int = 200, seed: int = 0) -> pd.DataFrame:
         """Possible futures, each a `value` for every row of the forecast. Rows with the same `path` belong together."""
-        rows = np.count_nonzero(~np.isnan(self.median))
-        if not (isinstance(count, Integral) and count > 0 and isinstance(seed, Integral) and 0 <= seed < 2**63):
-            raise LongcastError("Give the number of paths as 1 or more, and seed= as a whole number from 0.")
-        if rows * int(count) > MOST_PATH_ROWS:
-            raise LongcastError(
-                f"{count:,} paths of this forecast are over {MOST_PATH_ROWS:,} rows. Ask for fewer paths or series, "
-                "or use total, peak or chance, which need no table of paths."
-            )
-        every = np.arange(len(self.values))
-        paths = self._sampler().paths(every, int(count), int(seed))
-        place = np.arange(self.median.size).reshape(self.median.shape)
-        table = self._table(every, {"path": place})
-        values = paths.reshape(-1, int(count))[table["path"]].ravel()
-        table = table.loc[:, :"target"].drop(columns=[] if self.is_scored else "cutoff")
-        table = table.take(np.arange(rows).repeat(count)).reset_index(drop=True)
-        return table.assign(path=np.tile(np.arange(count), rows), value=values)
+        return self._asking.paths(count, seed)
 
     @property
     def distributions(self) -> Margins:
@@ -169,13 +158,18 @@ class Forecast:
         return np.where(np.isnan(self.median), np.nan, self.distributions.moments()[0])
 
     @property
+    def actual(self) -> np.ndarray | None:
+        """`[origin, step ahead, target]`: what then happened, if that is known."""
+        return None
+
+    @property
     def is_scored(self) -> bool:
         """Whether what then happened is known, as in a backtest."""
-        return "actual" in self._extra_columns()
+        return self.actual is not None
 
     def to_pandas(self) -> pd.DataFrame:
         """The id and time columns, `cutoff`, `target`, `forecast` (the median), each level, and `mean`."""
-        return self._table(np.arange(len(self.values)))
+        return tabulating.table(self, np.arange(len(self.values)))
 
     def to_polars(self) -> "polars.DataFrame":
         try:
@@ -189,15 +183,7 @@ class Forecast:
 
         With `across`, each time is a column, and each series has a row for `forecast` and for each level.
         """
-        if across:
-            timeline = self.panel.timeline
-            labels = [*timeline.keys.columns, "target", "cutoff"]
-            tables.write(tables.as_across(self.to_pandas(), labels, timeline.like.name), path)
-            return
-        series = self.origins.series  # whole series at a time, since a series' rows go by target first
-        size = max(ROWS_AT_ONCE // (self.values.shape[1] * len(self.targets)), 1)
-        parts = np.split(np.arange(len(series)), np.unique(np.searchsorted(series, series[::size]))[1:])
-        tables.write_parts(map(self._table, parts), path)
+        tabulating.write(self, path, across=across)
 
     def merged(self, others: Sequence[Self]) -> Self:
         """With the forecasts of others, from further origins in the same panel."""
@@ -279,20 +265,20 @@ class Forecast:
         return Chart(title, actual, windows)
 
     def __repr__(self) -> str:
-        return repr(self._table(np.arange(min(len(self.values), 1)))) + (
+        return repr(tabulating.table(self, np.arange(min(len(self.values), 1)))) + (
             f"\n... and {len(self.values) - 1:,} more forecasts; see to_pandas()" if len(self.values) > 1 else ""
         )
 
     def _repr_html_(self) -> str:
-        first = self._table(np.arange(min(len(self.values), 1))).head(8)
+        first = tabulating.table(self, np.arange(min(len(self.values), 1))).head(8)
         return showing.in_notebook(self, "Forecast", first, ["The table shows the first rows of to_pandas()."])
 
     def _charts(self, series: int, history: int | None) -> list[Chart]:
         return showing.charts(self, series, history)
 
-    def _extra_columns(self) -> dict[str, np.ndarray]:
-        """`[origin, step ahead, target]` arrays to show before the forecast."""
-        return {}
+    @cached_property
+    def _asking(self) -> Asking:
+        return Asking(self)
 
     def _levels(self, quantiles: Sequence[float] | None) -> tuple[float, ...]:
         if quantiles is None:
@@ -304,45 +290,6 @@ class Forecast:
         if self.distributions.levels == (0.5,) and set(levels) - {0.5}:
             raise LongcastError("This model has learnt only the median, so it has no other level. Fit it again.")
         return levels
-
-    def _sampler(self) -> Sampler:
-        columns = described(self.panel.timeline, self.static())
-        return Sampler(self.panel, self.origins, self.distributions, self.residuals, columns)
-
-    def _answers(self, over: Over, by: By) -> Answers:
-        timeline, members = self.panel.timeline, np.arange(len(self.values))
-        period, sampler = Period.of(over, timeline.grid), self._sampler()
-        if by is None:
-            groups = Groups.each(timeline, self.origins, members)
-        else:
-            kept = sampler.columns[columns_named(by, list(sampler.columns), "by")]
-            groups = Groups.of(self.panel, self.origins, members, kept, by_cutoff=self.is_scored)
-        return Answers(sampler, groups, period, self.targets, self.means, self._past, self.is_scored)
-
-    def _past(self) -> Past:
-        panel = self.history() if self.history else self.panel
-        columns = described(panel.timeline, self.static()).set_axis(panel.timeline.labels())
-        return Past(panel, columns, columns.index.isin(self.shortened) | (not (self.history or self.is_scored)))
-
-    def _table(self, chosen: np.ndarray, extra: dict[str, np.ndarray] | None = None) -> pd.DataFrame:
-        timeline, horizon = self.panel.timeline, self.values.shape[1]
-        by_name = np.argsort(self.targets)
-        origin, rank = np.repeat(chosen, len(by_name)), np.tile(np.arange(len(by_name)), len(chosen))
-        order = np.lexsort((origin, rank, self.origins.series[origin]))
-        origin, target = origin[order], by_name[rank[order]]
-        series, step = self.origins.series[origin], self.origins.step[origin]
-
-        values = self.values[origin, :, target].reshape(-1, len(self.levels))
-        columns = timeline.columns(series.repeat(horizon), (step[:, None] + np.arange(1, horizon + 1)).ravel())
-        columns["cutoff"] = timeline.times(series, step).repeat(horizon)
-        columns["target"] = pd.Index(self.targets).take(target.repeat(horizon))
-        columns |= {name: array[origin, :, target].ravel() for name, array in (extra or self._extra_columns()).items()}
-        columns["forecast"] = values[:, self.levels.index(0.5)].copy()
-        columns |= {f"q{level}": values[:, self.levels.index(level)].copy() for level in self.quantiles}
-        if self.mean is not None:
-            columns["mean"] = self.mean[origin, :, target].ravel()
-        table, hidden = pd.DataFrame(columns, copy=False), np.isnan(columns["forecast"])
-        return table[~hidden].reset_index(drop=True) if hidden.any() else table
 
 
 Result = TypeVar("Result", bound=Forecast)

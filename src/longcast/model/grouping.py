@@ -1,9 +1,9 @@
-"""Which of a forecast's series are summed, and what each sum has come to before its first step.
+"""Which of a forecast's series are summed together.
 
-Axes: O origins, G groups, H steps ahead, W steps before.
+Axes: O origins, G groups, H steps ahead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,6 +30,12 @@ def columns_named(names: str | Sequence[str], among: Sequence[str], setting: str
     return list(dict.fromkeys(spelt[folded(name)] for name in names))
 
 
+def check_names(kept: Iterable[str], own: Iterable[str]) -> None:
+    """None of the user's columns may be overwritten by one of an answer's."""
+    if both := sorted(set(kept) & set(own)):
+        raise LongcastError(f"This answer has its own {both[0]!r} column. Rename yours before you forecast.")
+
+
 def levels_among(hierarchy: Hierarchy, roles: Roles) -> Hierarchy:
     """Each level once, as the roles spell it. One that keeps every id is the series themselves."""
     if hierarchy and not roles.id:
@@ -50,13 +56,16 @@ def stacked(tables: Sequence[pd.DataFrame], time: str) -> pd.DataFrame:
     """Answers at several levels as one table. Its first column names the columns that each row keeps."""
     kept = [list(table.columns[: table.columns.get_loc(time)]) for table in tables]
     keys = list(dict.fromkeys(name for names in kept[::-1] for name in names))
-    if "level" in keys:
-        raise LongcastError("The table of all levels has its own 'level' column. Rename yours, or use total(by=...).")
-    parts = [  # whole numbers among the ids stay whole beside empty cells
-        table.assign(level=", ".join(names) or "total", **{name: table[name].convert_dtypes() for name in names})
-        for table, names in zip(tables, kept, strict=True)
-    ]
-    return pd.concat(parts, ignore_index=True)[["level", *keys, *tables[0].columns[len(kept[0]) :]]]
+    check_names(keys, ["level"])
+    columns = {"level": pd.Series([", ".join(names) or "total" for names in kept]).repeat(list(map(len, tables))).array}
+    for name in keys:
+        values = pd.concat([table[name] for table in tables if name in table])
+        present = np.repeat([name in names for names in kept], list(map(len, tables)))
+        # Whole numbers among the ids stay whole beside the empty cells.
+        own = (values.convert_dtypes() if values.dtype.kind in "iub" else values).array
+        columns[name] = own.take(np.where(present, present.cumsum() - 1, -1), allow_fill=True)
+    rest = pd.concat([table.loc[:, time:] for table in tables], ignore_index=True)
+    return pd.concat([pd.DataFrame(columns), rest], axis=1)
 
 
 def numbered(columns: pd.DataFrame) -> np.ndarray:
