@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -24,7 +23,8 @@ from longcast.explain.references import References
 from longcast.export.graph import exportable, onnx_inputs
 from longcast.ingest.aggregate import Aggregate
 from longcast.ingest.future import Need, check_issued
-from longcast.ingest.left_out import announce, in_both
+from longcast.ingest.left_out import announce
+from longcast.ingest.periods import Time
 from longcast.ingest.roles import Roles
 from longcast.ingest.source import Layout
 from longcast.ingest.split import Validation
@@ -48,7 +48,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("longcast")
 Columns = str | Sequence[str] | None
-Time = str | int | date | np.datetime64
 
 
 class Forecaster:
@@ -216,7 +215,7 @@ class Forecaster:
         result: Backtest | None = None
         for fitted, part in folds(extent, dates, self._result, self._fitting_before(engine, extent, dates)):
             fold = engine.backtest(fitted, part)  # merged at once, since each holds a whole panel and a model
-            result = replace(fold.merged([result]), omitted=in_both(fold.left_out, result.left_out)) if result else fold
+            result = result.followed_by(fold) if result else fold
         assert result, "there is always a fold"
         return _announced(replace(result, refitted=fitted is not self._result))
 

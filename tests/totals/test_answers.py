@@ -108,6 +108,16 @@ class TestScores:
         assert peak.actual.to_numpy() == pytest.approx(windows.max())
         assert peak.actual_at.tolist() == steps.date[windows.idxmax()].tolist()
 
+    def test_nothing_after_a_cutoff_reaches_its_totals(self):
+        table = stores(A=wave(noise=1), B=wave(seed=1, noise=1))
+        later = table.date > table.date.max() - pd.Timedelta(days=42)
+        poisoned = table.assign(y=table.y + later * table.index % 240 * 9.0)
+        clean, other = (
+            forecaster("linear", id="store").backtest(rows, 6, refit=3).total(by=[]) for rows in (table, poisoned)
+        )
+        assert clean[LEVELS].iloc[0].tolist() == other[LEVELS].iloc[0].tolist()
+        assert clean[LEVELS].iloc[-1].tolist() != other[LEVELS].iloc[-1].tolist()
+
     def test_by_hand(self):
         noon, hours = pd.Timestamp("2024-01-01 12:00"), pd.to_timedelta([0, 2, -1, 9], "h")
         rows = pd.DataFrame({"actual": [10.0, 20, 30, 99], "forecast": [12.0, 20, 26, 0], "mean": [12.0, 21, 30, 0]})

@@ -61,7 +61,6 @@ def test_totals_and_peaks_match_the_exact_ones(kept, overall, regional, monkeypa
         peaks = np.quantile((summing @ ahead).max(-1), [0.1, 0.5, 0.9], axis=0).T
         for found, exact in ((forecast.total(by=by), totals), (forecast.peak("horizon", by), peaks)):
             miss = np.abs(found[LEVELS].to_numpy() - exact) / np.ptp(exact, axis=1)[:, None]
-            print('MISS', miss.max())
             assert miss.max() < 0.15
 
 

@@ -12,6 +12,7 @@ from longcast.data.panel import Origins, Panel
 from longcast.disk.files import PathLike
 from longcast.errors import LongcastError
 from longcast.evaluation.metrics import TURN_SIZE, TURN_WITHIN, Truth, points, scores, turns
+from longcast.ingest.left_out import in_both
 from longcast.model import showing
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast, Join
@@ -49,6 +50,10 @@ class Backtest(Forecast):
         backtest = cls(**vars(forecast), model=fitted.model.name, naive_values=baseline.values, truth=truth)
         backtest.hide((np.arange(horizon) < fitted.problem.gap)[:, None])
         return backtest
+
+    def followed_by(self, later: Self) -> Self:
+        """With the forecasts of a later fit. Paths keep to the first fit's errors, which precede every cutoff."""
+        return replace(later.merged([self]), omitted=in_both(later.left_out, self.left_out), residuals=self.residuals)
 
     def hide(self, where: np.ndarray) -> None:
         """What has no forecast is not scored either."""

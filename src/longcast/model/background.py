@@ -11,11 +11,8 @@ from longcast.ingest.source import Source
 
 def static_columns(source: Source) -> pd.DataFrame:
     """As the table has them, indexed by the series' labels."""
-    columns = pd.DataFrame({name: source.column(name).array for name in source.layout.roles.static})
-    if columns.empty:
-        return columns
-    labels = source.rows.timeline.labels()
-    return columns.groupby(source.rows.series).first().reindex(range(len(labels))).set_axis(labels)
+    names = source.layout.roles.static
+    return source.by_series(names) if names else pd.DataFrame()
 
 
 def decoded_static(schema: Schema, panel: Panel) -> pd.DataFrame:

@@ -178,6 +178,5 @@ def _trained(
             raw = predictor.predict(panel, holdout.origins, predictor.problem.horizon)
     if not training.calibrate:
         return predictor, output, outcome
-    confidence = 0 if panel.issues else predictor.confidence  # its own intervals take the issued inputs for true
-    output, findings = output.calibrated_on(holdout, raw, panel.timeline, confidence)
+    output, findings = output.calibrated_on(holdout, raw, panel.timeline, predictor.confidence)
     return predictor, output, replace(outcome, findings=outcome.findings + findings)

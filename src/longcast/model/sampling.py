@@ -118,10 +118,11 @@ class Sampler:
         return self._learnt[horizon]
 
     def _learn(self, horizon: int) -> Dependence:
-        timeline, knots, levels = self.panel.timeline, self.margins.knots, np.array(self.margins.levels)
+        timeline, levels = self.panel.timeline, np.array(self.margins.levels)
+        numbers, first = np.unique(self.origins.series, return_index=True)  # a backtest's later forecasts would leak
         low, high = (int(np.abs(levels - level).argmin()) for level in (0.1, 0.9))
-        widths = np.nan_to_num(knots[..., high] - knots[..., low])  # [O, H, N]
-        sizes = np.bincount(self.origins.series, widths.mean((1, 2)), len(timeline.first))
+        widths = np.nan_to_num(self.margins.knots[first, ..., high] - self.margins.knots[first, ..., low])
+        sizes = np.bincount(numbers, widths.mean((1, 2)), len(timeline.first))
         some = widths[:: len(widths) // 1024 + 1]
         logs = np.ma.log(some)
         by_step = (logs - logs.mean(1, keepdims=True)).mean((0, 2)).filled(np.nan)
