@@ -12,6 +12,7 @@ import pytest
 import typer
 from helpers import forecaster, stores, wave
 
+import longcast as lc
 from longcast.cli.commands import app
 from longcast.cli.help import EXAMPLES
 from longcast.report.wording import brief
@@ -81,3 +82,45 @@ def test_a_reference_is_a_flag_and_a_setting(cli, table):
 def test_a_wrong_reference_is_refused_before_training(cli, table, reference, message):
     code, _, err = cli("forecast", "sales.csv", *ROLES, "--known", "price", "--reference", reference)
     assert (code, message in err, "Fitting" in err) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("sales.csv --pretrained", {"pretrained": True}),
+        ("--pretrained sales.csv", {"pretrained": True}),
+        ("--pretrained --no-cross-learning sales.csv", {"pretrained": True, "cross_learning": False}),
+        (
+            "--pretrained chronos-3 sales.csv --pretrained-budget 4",
+            {"pretrained": ["chronos-3"], "pretrained_budget": 4},
+        ),
+        ("sales.csv --pretrained --pretrained acme/model", {"pretrained": ["chronos-2", "acme/model"]}),
+        ("sales.csv --pretrained --weights acme/model", {"pretrained": "acme/model"}),
+        ("sales.csv --config on.toml", {"pretrained": True}),
+        ("sales.csv --config on.toml --no-pretrained", {"pretrained": False}),
+        ("sales.csv --model tft --no-pretrained", {"name": "tft"}),
+        (
+            "sales.csv --model chronos-3 --weights acme/model --revision v2 --group-by-static",
+            {"name": "chronos-3", "weights": "acme/model", "revision": "v2", "group_by_static": True},
+        ),
+    ],
+)
+def test_flags_reach_the_pretrained_models(cli, table, monkeypatch, line, expected):
+    def refuse(model, **_):
+        real(model, horizon=7)  # which checks the settings, and downloads nothing
+        asked.append(model)
+        raise lc.LongcastError("That is enough.")
+
+    asked, real = [], lc.Forecaster
+    Path("on.toml").write_text("pretrained = true")
+    monkeypatch.setattr(lc, "Forecaster", refuse)
+    assert cli("forecast", *ROLES, *line.split())[2].endswith("That is enough.\n")
+    assert asked == [{"name": "auto"} | expected]
+
+
+def test_fine_tuning_takes_a_time_limit(cli, table, monkeypatch):
+    forecaster("linear", id="store").fit(table).save("model.longcast")
+    given = {}
+    monkeypatch.setattr(lc.Forecaster, "finetune", lambda self, *_, **settings: given.update(settings) or self)
+    assert cli("finetune", "model.longcast", "sales.csv", "--time-limit", 3, "--out", "tuned.longcast")[0] == 0
+    assert given == {"time_limit": 3}

@@ -10,8 +10,9 @@ import typer
 
 import longcast as lc
 from longcast.cli.answers import answer_table, asked, backtest_answers
+from longcast.cli.bare import BareFlags
 from longcast.cli.delivery import DESTINATIONS, deliver
-from longcast.cli.options import OF_MODELS, PARTS, BareRefit, Flags, models, take, with_flags
+from longcast.cli.options import OF_MODELS, PARTS, Flags, models, take, with_flags
 from longcast.disk.files import check_writable
 from longcast.errors import LongcastError, needing, suggestion
 
@@ -50,7 +51,7 @@ def longcast(
     """
 
 
-@app.command()
+@app.command(cls=BareFlags)
 @with_flags(*FITTING, "Model", "Future", *RESULTS, "Reference", "Layout", "Training", "Device", "Cluster", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
@@ -65,7 +66,7 @@ def forecast(table: TablePath, settings: Flags) -> None:
     deliver(result, answer_table(question, result, settings), forecaster, settings, **take(settings, "Reference"))
 
 
-@app.command()
+@app.command(cls=BareFlags)
 @with_flags(*FITTING, "Model", "Future", "Output", "Training", "Device", "Cluster", "Reading")
 def fit(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and save it to --out."""
@@ -87,7 +88,7 @@ def predict(model: ModelPath, table: TablePath, settings: Flags) -> None:
     deliver(result, answer_table(question, result, settings), forecaster, settings, **take(settings, "Reference"))
 
 
-@app.command(cls=BareRefit)
+@app.command(cls=BareFlags)
 @with_flags(*FITTING, "Backtest", "Future", *RESULTS, "Training", "Device", "Cluster", "Reading")
 def backtest(table: TablePath, settings: Flags) -> None:
     """Score models on the end of a table, beside seasonal naive. A report compares them, and details the best."""
@@ -126,7 +127,7 @@ def explain(model: ModelPath, table: TablePath, settings: Flags) -> None:
     deliver(result, getattr(result, part), forecaster, settings)
 
 
-@app.command()
+@app.command(cls=BareFlags)
 @with_flags(*FITTING, "Search", "Future", "Training", "Device", "Reading")
 def tune(table: TablePath, settings: Flags) -> None:
     """Search for a model's best settings, and write them as a file for --config."""

@@ -2,16 +2,13 @@
 
 import inspect
 import logging
-import re
 import tomllib
 from collections.abc import Callable
 from contextlib import nullcontext
-from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 import longcast as lc
 from longcast.cli.help import described, panel_of, place_of, value_of
@@ -24,8 +21,8 @@ Command = Callable[..., None]
 
 MODELS = (
     "auto (the default), timer-xl-zero, timer-xl, timer-xl-decay, tft, patchtst, itransformer, transformer, informer, "
-    "autoformer, fedformer, lstm, chronos-2, linear, recent-ridge, trend-and-season, seasonal-naive, naive or one of "
-    "your own"
+    "autoformer, fedformer, lstm, chronos-2, chronos-3, linear, recent-ridge, trend-and-season, seasonal-naive, naive "
+    "or one of your own"
 )
 PARTS = (
     *("importance", "effects", "attention", "variable_attention", "regimes"),
@@ -82,8 +79,15 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "show": (str, "scores (the default), series, steps or forecasts."),
     },
     "Model settings": {
-        "pretrained": (bool, "Let auto try Chronos-2 too. This downloads its weights, unless --weights is given."),
-        "weights": (str, "A folder or hub name that holds Chronos-2's weights; or a file of timer-xl-zero's."),
+        "pretrained": (
+            list[str],
+            "A model for auto to download and try too: chronos-3, a folder or a hub name. Alone: Chronos-2.",
+        ),
+        "pretrained_budget": (int, "The held-out forecasts of each series that those may make; 16 by default."),
+        "weights": (str, "A folder or hub name that holds a Chronos model's weights; or a file of timer-xl-zero's."),
+        "revision": (str, "The commit, tag or branch of those weights on the hub."),
+        "cross_learning": (bool, "Whether a Chronos model lets series read each other; it does by default."),
+        "group_by_static": (bool, "Let only series with equal static inputs read each other."),
         "finetune": (bool, "Let timer-xl-zero train briefly on the table."),
         "candidates": (list[str], "A model for auto to try beside its own."),
         "quantiles": (list[float], "A level to forecast; 0.1, 0.5 and 0.9 by default."),
@@ -105,7 +109,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "precision": (str, "auto, fp32 or bf16."),
         "seed": (int, "The random seed; 0 by default."),
     },
-    "Device": {"device": (str, "auto, cpu, cuda or cuda:1.")},
+    "Device": {"device": (str, "auto, cpu, cuda, cuda:1, or mps for Apple's GPU.")},
     "Cluster": {
         "ray": (str, "Run on Ray: local, auto, or a cluster's host:port."),
         "workers": (int, "How many of Ray's workers train; one for each GPU by default."),
@@ -152,7 +156,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
         "quiet": (bool, "Print warnings and errors only."),
     },
 }
-GROUPS["Fine-tuning"] = {name: GROUPS["Training"][name] for name in ("steps", "validation")}
+GROUPS["Fine-tuning"] = {name: GROUPS["Training"][name] for name in ("steps", "validation", "time_limit")}
 GROUPS["Forecast"] = {
     "quantiles": (list[float], "A level to forecast, if not those of the fit."),
     "seed": (int, "The random seed of --paths; 0 by default."),
@@ -161,25 +165,18 @@ GROUPS["Pretraining"] = {
     name: GROUPS["Training"][name] for name in ("steps", "learning_rate", "time_limit", "checkpoint", "seed")
 }
 SPELLINGS = {"dayfirst": ["--dayfirst/--monthfirst"], "quiet": ["--quiet", "-q"], "out": ["--out", "-o"]}
+CHRONOS = ("chronos-2", "chronos-3")
 OF_MODELS = {  # flags that are a model's settings: the models that take each, and the setting that it is there
     "pretrained": {"auto": "pretrained"},
-    "weights": {"auto": "pretrained", "chronos-2": "weights", "timer-xl-zero": "weights"},
+    "pretrained_budget": {"auto": "pretrained_budget"},
+    "weights": {"auto": "pretrained", "timer-xl-zero": "weights"} | dict.fromkeys(CHRONOS, "weights"),
+    "revision": dict.fromkeys(CHRONOS, "revision"),
+    "cross_learning": dict.fromkeys(("auto", *CHRONOS), "cross_learning"),
+    "group_by_static": dict.fromkeys(CHRONOS, "group_by_static"),
     "finetune": {"timer-xl-zero": "finetune"},
     "candidates": {"auto": "candidates"},
 }
-STEPS_OR_PERIOD = re.compile(r"\d+|\d*[A-Za-z]{1,3}(-[A-Za-z]{3})?")
 _IN_TRAINING = {*GROUPS["Training"], "device"}
-
-
-class BareRefit(TyperCommand):
-    """Lets `--refit` stand with no value, which Typer cannot do for a flag that may take one."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        words = []
-        for word, following in zip_longest(args, args[1:], fillvalue=""):
-            is_bare = word == "--refit" and not STEPS_OR_PERIOD.fullmatch(following)
-            words.append("--refit=1" if is_bare else "--refit=0" if word == "--no-refit" else word)
-        return super().parse_args(ctx, words)
 
 
 def with_flags(*groups: str) -> Callable[[Command], Command]:
@@ -232,9 +229,11 @@ def models(settings: Flags, *, several: bool) -> list[Flags]:
     asked = settings.get("model") or "auto"
     asked = asked if several and isinstance(asked, list) else [asked]
     configs = [{"name": "auto"} | (model if isinstance(model, dict) else {"name": model}) for model in asked]
+    if "weights" in settings and isinstance(settings.get("pretrained"), list) and len(settings["pretrained"]) > 1:
+        raise LongcastError("--weights names one model. Give each folder to a --pretrained of its own instead.")
     for flag, names in OF_MODELS.items():
-        suited = [config for config in configs if config["name"] in names] if settings.get(flag) else None
-        if suited == []:
+        suited = [config for config in configs if config["name"] in names] if flag in settings else None
+        if suited == [] and settings[flag]:
             raise LongcastError(f"--{flag} is for --model {' or '.join(names)}. Leave it out, or change the model.")
         for config in suited or ():
             config[names[config["name"]]] = settings[flag]
@@ -255,6 +254,9 @@ def _settings(given: Flags) -> Flags:
     for bound in ("lower_bound", "upper_bound"):
         if str(settings.get(bound, "")).lower() == "none":
             settings[bound] = None
+    if words := flags.get("pretrained"):  # as `BareFlags` has left them
+        named = [CHRONOS[0] if word == "true" else word for word in words if word != "false"]
+        settings["pretrained"] = words[-1] == "true" if words[-1] == "false" or words == ["true"] else named
     if "by" in settings:
         settings["by"] = [name for word in _listed(settings["by"]) for name in _columns(word)]
     if "reference" in settings and not isinstance(settings["reference"], dict):
