@@ -111,3 +111,17 @@ def test_results_show_themselves_in_a_notebook():
     assert "<svg" in cards[0]
     assert "seasonal naive" in cards[1]
     assert "promo being on, against off, adds" in cards[2]
+
+
+def test_a_long_backtest_draws_its_latest_windows_and_stops_with_them():
+    table = pd.DataFrame({"step": range(3000), "y": wave(3000)})
+    axes = forecaster("naive", horizon=100).backtest(table, windows=20, start=499).plot().axes[0]
+    assert axes.get_title("left") == "y · the last 11 of 20 forecasts"
+    assert (axes.lines[1].get_xdata()[0], axes.lines[0].get_xdata()[-1]) == (1400, 2499)
+
+
+def test_the_error_by_step_leaves_out_an_hour_that_only_one_day_has():
+    times = pd.date_range(end="2024-10-30 23:00", periods=24 * 30, freq="h", tz="Europe/Berlin")
+    backtest = forecaster("naive", horizon="1D").backtest(pd.DataFrame({"time": times, "y": wave(720)}), windows=8)
+    assert backtest.by_step()["step"].max() == 25
+    assert max(backtest.plot().axes[1].lines[0].get_xdata()) == 24

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from longcast.model.forecast import Forecast
 
 Chosen = int | str | tuple[object, ...] | Iterable[object]  # how many of the largest; a name; or a list of names
-MOST_CHARTS, IN_NOTEBOOK = 100, 4
+MOST_CHARTS, IN_NOTEBOOK, MOST_WINDOWS, MOST_STEPS = 100, 4, 60, 1000
 
 
 def picture(
@@ -36,6 +36,7 @@ def picture(
     from longcast.report.pictures import drawn_on, forecast_figure
 
     if ax is None:
+        steps = steps and {model: well_scored(table) for model, table in steps.items()}
         return forecast_figure(charts(forecast, series, history), steps, forecast.nominal).saved(path)
     places = np.ravel(ax).tolist()
     drawn = charts(forecast, series, history)
@@ -55,8 +56,18 @@ def charts(forecast: "Forecast", series: Chosen, history: int | None = None) -> 
             f"series= asks for {len(pairs):,} charts. Give a count from 1 to {MOST_CHARTS}, or a list of names such as "
             "series=[17]. A report shows every series."
         )
-    drawn = [forecast.chart(number, target, history) for number, target in pairs]
-    return [chart for chart in drawn if any(map(len, chart.forecasts))]
+    drawn = [chart(forecast, number, target, history) for number, target in pairs]
+    return [own for own in drawn if any(map(len, own.forecasts))]
+
+
+def shown_history(horizon: int) -> int:
+    """The steps before a forecast that its picture shows by default."""
+    return max(3 * horizon // 2, 24)
+
+
+def well_scored(by_step: pd.DataFrame) -> pd.DataFrame:
+    """Without the steps that few forecasts have, such as the 25th hour of a day, whose errors are mostly chance."""
+    return by_step[by_step["points"] > by_step["points"].median() / 4]
 
 
 def in_notebook(forecast: "Forecast", kind: str, table: pd.DataFrame, lines: Sequence[str] = ()) -> str:
@@ -96,6 +107,25 @@ def reach(forecast: "Forecast") -> tuple[Origins, Origins]:
     """The first and the last step that each origin forecasts."""
     made, (series, step) = ~np.isnan(forecast.median).all(axis=2), forecast.origins
     return Origins(series, step + 1 + made.argmax(1)), Origins(series, step + made.shape[1] - made[:, ::-1].argmax(1))
+
+
+def chart(forecast: "Forecast", series: int, target: int, history: int | None) -> Chart:
+    """Of a long backtest, the latest windows: all of them would be a smear."""
+    panel, timeline, horizon = forecast.panel, forecast.panel.timeline, forecast.values.shape[1]
+    cutoffs, number = forecast.origins.step, np.array([series])
+    every = np.flatnonzero(forecast.origins.series == series)
+    latest = every[cutoffs[every] >= cutoffs[every[-1]] - MOST_STEPS]
+    drawn = latest[:: -(-len(latest) // MOST_WINDOWS)]
+    start = max(cutoffs[drawn[0]] + 1 - (shown_history(horizon) if history is None else history), 0)
+    steps = np.arange(start, min(panel.ends[series], cutoffs[drawn[-1]] + 1 + horizon))
+    actual = pd.Series(panel.targets[panel.offsets[series] + steps, target], timeline.times(number, steps))
+    times = (timeline.times(number, cutoff + np.arange(1, horizon + 1)) for cutoff in cutoffs[drawn])
+    windows = [
+        pd.DataFrame(forecast.values[origin, :, target], when, forecast.levels).dropna()
+        for origin, when in zip(drawn, times, strict=True)
+    ]
+    part = f"the last {len(latest):,} of {len(every):,} forecasts" * (len(latest) < len(every))
+    return Chart(" · ".join(filter(None, [timeline.title(series), forecast.targets[target], part])), actual, windows)
 
 
 def _largest(forecast: "Forecast", count: int) -> list[tuple[int, int]]:

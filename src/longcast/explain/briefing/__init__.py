@@ -10,8 +10,8 @@ from longcast.explain.briefing.ledger import Figures, Ledger
 from longcast.explain.briefing.rollup import Rollup
 from longcast.explain.briefing.scoring import Rivals
 from longcast.explain.tables import Tables
-from longcast.model.forecast import Forecast, shown_history
-from longcast.model.showing import heading
+from longcast.model.forecast import Forecast
+from longcast.model.showing import heading, shown_history
 from longcast.report.contents import Briefing, Kind, Listing
 from longcast.report.wording import brief, counted, enumerated, share
 

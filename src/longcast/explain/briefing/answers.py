@@ -11,6 +11,7 @@ from longcast.explain.briefing.remarks import USELESS
 from longcast.explain.briefing.scoring import BASELINE
 from longcast.explain.briefing.trust import range_in_words, verdict
 from longcast.explain.effects import change
+from longcast.model.showing import well_scored
 from longcast.report.contents import Answer, Driver, Entry, Line, Mention, Plot, Tile
 from longcast.report.wording import NOTHING, brief, counted, share
 
@@ -50,9 +51,7 @@ class Answers:
         if self.ledger.test is None or self.ledger.test.is_slight(self.ledger.whole.score(0, target)):
             return None
         tables = (self.ledger.test.backtest.by_step(baseline=baseline) for baseline in (False, True))
-        own, other = (
-            table[(table["target"] == self.ledger.targets[target]) & (table["points"] > 0)] for table in tables
-        )
+        own, other = (well_scored(table[table["target"] == self.ledger.targets[target]]) for table in tables)
         lines = [
             Line("Forecast", "forecast", own["mae"].to_numpy()),
             Line("Simple rule", "other", other["mae"].to_numpy()),

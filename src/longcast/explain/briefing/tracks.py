@@ -12,8 +12,8 @@ import pandas as pd
 from longcast.data.panel import Origins, Panel
 from longcast.data.timeline import Timeline
 from longcast.evaluation.backtest import Backtest
-from longcast.model.forecast import Forecast, shown_history
-from longcast.model.showing import reach
+from longcast.model.forecast import Forecast
+from longcast.model.showing import reach, shown_history
 
 COVERED = 0.95  # of a forecast's size must have an earlier value, for the two totals to be compared
 
