@@ -92,7 +92,7 @@ def labels(keys: pd.DataFrame) -> pd.Index:
 
 
 def hashes(keys: pd.DataFrame) -> np.ndarray:
-    return pd.util.hash_array(labels(keys).to_numpy())
+    return pd.util.hash_array(labels(keys).to_numpy(), categorize=False)  # no label repeats
 
 
 def series_label(ids: object) -> str:

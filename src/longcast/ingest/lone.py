@@ -18,6 +18,8 @@ def refuse_lone_time(times: pd.Index) -> None:
     ticks = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
     if min(np.count_nonzero(ticks == edge) for edge in (ticks.min(), ticks.max())) > MOST_ROWS:
         return
+    if (steps := np.diff(ticks)).min() > 0 and steps.max() // APART < steps.min():  # in order, and with no long gap
+        return
     ordered = distinct(times).sort_values()
     dated = isinstance(ordered, pd.DatetimeIndex)
     gaps = np.diff((local_clock(ordered) if dated else ordered.to_numpy()).astype(float))
