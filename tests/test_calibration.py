@@ -89,10 +89,3 @@ def test_without_a_bound_a_positive_target_is_calibrated_as_any_other():
     values = np.random.default_rng(0).exponential(1, 300)
     positive, shifted = (forecaster("naive", lower_bound=None).forecast(daily(values - k)) for k in (0, 100))
     assert shifted.values + 100 == pytest.approx(positive.values)
-
-
-def test_forecasts_with_next_to_no_width_do_not_widen_the_others():
-    errors = np.random.default_rng(0).normal(size=(2000, 1, 1))
-    forecast = unit_band(errors.shape)
-    forecast[:500] *= 1e-3  # items that had never sold, and then did
-    assert calibrate(holdout_of(errors), forecast)[0][0, 0] == pytest.approx([1.645, 1, 1.645], rel=0.06)

@@ -22,7 +22,6 @@ from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
 from longcast.ingest.starts import Ends, starts_of
 from longcast.ingest.supply import Future
-from longcast.tables import Table
 
 
 class Need(NamedTuple):
@@ -162,10 +161,6 @@ def looking_ahead(
     least = need.gap + 1 if isinstance(need.horizon, str) else least
     used = np.flatnonzero(wanted.any(axis=0)).max(initial=least - 1) + 1
     return Outlook(panel, wanted[:, :used], (closed & wanted)[:, :used], given[:, :used])
-
-
-def read_future(schema: Schema, future: Table | None) -> Future | None:
-    return None if future is None else Future(future, schema.layout)
 
 
 def check_issued(layout: Layout, *, has_future: bool) -> None:
