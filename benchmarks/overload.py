@@ -13,7 +13,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import psutil
 from common import arguments, server, show_as_made, timed
 
 import longcast as lc
@@ -39,17 +41,24 @@ def status_of(port, content):
     return connection.recv(12)[-3:].decode(), connection
 
 
+def used(pid):
+    """The server's processor time, which tells the wait even on a busy machine."""
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
 def measured(kind):
     content, clients = body_of(kind), given.readers if kind == "answer" else given.clients
     with server(folder) as (http, pid), ThreadPoolExecutor(clients) as pool:
         http.get("/health")
         requests, waits = [pool.submit(status_of, http.base_url.port, content) for _ in range(clients)], []
         while not all(request.done() for request in requests):
-            waits.append(timed(lambda: http.get("/health").raise_for_status())[1])
+            before, seconds = used(pid), timed(lambda: http.get("/health").raise_for_status())[1]
+            waits.append((seconds, used(pid) - before))
             time.sleep(0.05)
         peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
     statuses = dict(Counter(request.result()[0] for request in requests))
-    return {"body": kind, "statuses": statuses, "longest wait for /health, s": max(waits), "peak MB": peak}
+    longest = dict(zip(["longest wait for /health, s", "in processor time"], np.max(waits, axis=0), strict=True))
+    return {"body": kind, "statuses": statuses, **longest, "peak MB": peak}
 
 
 with tempfile.TemporaryDirectory() as folder:

@@ -1,10 +1,14 @@
 """Dates, gaps, issues, hierarchies, totals, peaks, chances and paths: a stream and the server give Python's answers."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from helpers import daily, forecaster, stores, wave
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 from jsonschema import validate
 from pandas.testing import assert_frame_equal
 
@@ -171,3 +175,33 @@ def test_a_period_under_way_has_its_readings_or_is_refused(tmp_path):
 def test_a_question_that_is_wrong_or_too_large_is_named(fitted, body, status, named):
     answer = client(fitted).post("/forecast", json=body | {"history": records(TABLE)})
     assert (answer.status_code, named in answer.json()["detail"]) == (status, True), answer.text
+
+
+NUMBERS = st.integers(-2, 40) | st.sampled_from([2**31, 2**63, 10**30])
+PERIODS = st.builds("{}{}".format, NUMBERS, st.sampled_from(["", "ns", "h", "D", "B", "W", "MS", "QE", "YS"]))
+OVER = {"over": NUMBERS | PERIODS, "by": st.lists(st.sampled_from(["store", "region", "y"]), max_size=3)}
+SOME_LEVELS = st.lists(st.floats() | st.floats(0, 1), max_size=3)
+FIELDS = {
+    "horizon": NUMBERS | PERIODS,
+    "as_of": NUMBERS | st.dates().map(str) | st.sampled_from(["own", "2024-05-08T10:00+09:00", "0001-01-01"]),
+    "quantiles": SOME_LEVELS,
+    "total": st.fixed_dictionaries({}, optional=OVER | {"quantiles": SOME_LEVELS}),
+    "peak": st.fixed_dictionaries({}, optional=OVER),
+    "chance": st.fixed_dictionaries({"above": st.floats()}, optional=OVER | {"total": st.booleans()}),
+    "paths": st.fixed_dictionaries({"count": NUMBERS, "seed": NUMBERS}),
+}
+
+
+@pytest.fixture(scope="module")
+def serving():
+    http = client(forecaster("linear", id="store", static="region", lookback=7).fit(TABLE))
+    http.put("/streams/a", json={"history": records(TABLE)}).raise_for_status()
+    return http
+
+
+@pytest.mark.parametrize("field", FIELDS)
+@settings(max_examples=30, phases=[Phase.generate])
+@given(data=st.data())
+def test_no_question_causes_a_server_error(serving, field, data):
+    answer = serving.post("/streams/a/forecast", content=json.dumps({field: data.draw(FIELDS[field])}))
+    assert answer.status_code in (200, 413, 422)

@@ -1,11 +1,8 @@
 """A stream's forecast. Its dates, late series and inputs ahead follow the rules of `predict`, by the same code."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from longcast.data.panel import Panel
 from longcast.data.timeline import labels
@@ -13,33 +10,19 @@ from longcast.errors import LongcastError
 from longcast.ingest.as_of import stated_tick
 from longcast.ingest.future import Need, outlook_from
 from longcast.ingest.left_out import NO_VALUES, listed, together, without_history
-from longcast.ingest.source import Source
 from longcast.ingest.starts import Ends
 from longcast.ingest.supply import Future, naming_the_future_table
-from longcast.model.background import decoded_static
 from longcast.model.fitted import Fitted
 from longcast.model.forecast import Forecast
-from longcast.model.grouping import described
 from longcast.online.history import History
 from longcast.tables import Table, find_column
-
-
-class Described(NamedTuple):
-    """What a future table asks of a history, in order to match its rows by a static column."""
-
-    history: History
-
-    def by_series(self, names: Sequence[str]) -> pd.DataFrame:
-        panel = self.history.panel()
-        columns = described(panel.timeline, decoded_static(self.history.schema, panel))
-        return columns[list(names)].set_axis(panel.timeline.labels())
 
 
 def future_of(history: History, table: Table | None) -> Future | None:
     """It must have the known inputs that the stream's rows lack."""
     if table is None:
         return None
-    future = Future(table, history.schema.layout, cast(Source, Described(history)))
+    future = Future(table, history.schema.layout, history)
     with naming_the_future_table():
         for name in history.left_to_future:
             find_column(future.frame, name)

@@ -1,6 +1,7 @@
 """The recent rows of every series in a stream. An update makes a new history, so a refused one changes nothing."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -15,6 +16,8 @@ from longcast.data.timeline import Timeline, label, show_time
 from longcast.errors import LongcastError
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
+from longcast.model.background import decoded_static
+from longcast.model.grouping import described
 
 MOST_CLOSING_ROWS = 2 * MAX_HORIZON
 SERIES = "\x1fseries"  # the column of labels in `History.rows`
@@ -194,6 +197,10 @@ class History:
         absent = np.logical_and.reduce(np.isnan(values), axis=1, keepdims=True) if schema.has_gaps else None
         panel = Panel(self.timeline, offsets, ends, targets, known, observed.astype(np.float32), static, absent=absent)
         return schema.dated(panel)
+
+    def by_series(self, names: Sequence[str]) -> pd.DataFrame:
+        """These ids and static inputs, by the series' labels. A future table may be matched by them."""
+        return described(self.timeline, decoded_static(self.schema, self.panel()))[list(names)]
 
     def _values(self, source: Source) -> np.ndarray:
         """`[row, column]`, with the columns of a track."""

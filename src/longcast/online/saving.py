@@ -1,4 +1,4 @@
-"""What a saved stream holds, beside its model. docs/saving.md describes the format."""
+"""What a saved stream holds, beside its model. docs/streams.md describes the format."""
 
 from typing import Any, NamedTuple
 

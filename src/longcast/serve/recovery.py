@@ -1,7 +1,7 @@
 """Opening a state folder, whatever has happened to it. All that can be read is used, and all that cannot is named.
 
 The journal counts each stream's updates and keeps a checksum of each, and every stream's file is named after it. So
-the files and the journal bear witness for each other. docs/saving.md describes the format.
+the files and the journal bear witness for each other.
 """
 
 import json

@@ -1,13 +1,15 @@
 """Refusing a request that is small itself, but asks for more work or a larger answer than the server gives."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
 
+from longcast.data.grid import DAY, Grid
 from longcast.data.timeline import joined
 from longcast.ingest.periods import most_steps
 from longcast.model.fitted import Fitted
-from longcast.model.periods import Period
+from longcast.model.periods import Over, Period
 from longcast.online.stream import Stream
 from longcast.serve.bodies import Ahead, Records
 from longcast.serve.limits import Refused
@@ -15,7 +17,7 @@ from longcast.tables import find_column
 
 MOST_HORIZONS = 10  # times the model's own
 MOST_ROWS, MOST_VALUES = 2_000_000, 20_000_000  # of one table in an answer
-MOST_PERIOD_STEPS = 1_000_000
+MOST_PERIOD_STEPS, MOST_YEARS = 1_000_000, 100
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Sizes:
     def check_answer(self, series: int, asked: Ahead) -> None:
         problem, grid = self.fitted.problem, self.fitted.schema.layout.grid
         assert grid
+        _check_period("horizon", asked.horizon, grid)
         steps = problem.horizon if asked.horizon is None else problem.gap + most_steps(asked.horizon, grid)
         if steps > MOST_HORIZONS * problem.horizon:
             raise Refused(413, f"horizon may be {MOST_HORIZONS} times the model's. Shorten it, or fit a longer one.")
@@ -44,9 +47,14 @@ class Sizes:
         for name, question in asked.questions.items():
             copies = getattr(question, "count", 1)
             _check_table(name, rows * copies, len(getattr(question, "quantiles", None) or ()))
-            period = Period.of(over, grid) if (over := getattr(question, "over", None)) is not None else Period()
-            if period.length > MOST_PERIOD_STEPS * grid.duration:
-                raise Refused(413, f"{name}.over is longer than {MOST_PERIOD_STEPS:,} steps. Give a shorter period.")
+            _check_period(f"{name}.over", getattr(question, "over", None), grid)
+
+
+def _check_period(name: str, over: Over | None, grid: Grid) -> None:
+    period = Period() if over is None else Period.of(over)
+    steps = period.steps or period.length / (grid.duration or math.inf)
+    if steps > MOST_PERIOD_STEPS or period.length > MOST_YEARS * 366 * DAY:
+        raise Refused(413, f"{name} is longer than {MOST_PERIOD_STEPS:,} steps or {MOST_YEARS} years. Shorten it.")
 
 
 def _check_table(name: str, rows: int, levels: int) -> None:
