@@ -14,7 +14,7 @@ from longcast.report.sketch import positions
 from longcast.report.wording import magnitude
 
 SPARE_DIGITS = 2  # kept for the download, beyond the three that are shown
-TICKS = (4, 8, 12)  # at most, on ever wider screens
+TICKS = (5, 8, 12)  # at most, on ever wider screens
 
 
 def packed(briefing: Briefing) -> str:

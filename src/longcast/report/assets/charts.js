@@ -74,7 +74,7 @@ function chart(data, plot, height) {
   const labelled = { stroke: () => colour("--quiet"), font: `12px ${getComputedStyle(document.body).fontFamily}`, ticks: { show: false } };
   const options = {
     height,
-    padding: [10, 14, 0, 0],
+    padding: [10, 30, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { size: 7 } },
     scales: {
