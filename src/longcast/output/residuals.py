@@ -38,7 +38,7 @@ class Residuals(NamedTuple):
         actual, floor = (torch.from_numpy(np.expm1(x) if log1p else x) for x in (holdout.actual, holdout.floor))
         # A forecast with next to no width, as of an item that has never sold, gives any surprise the wildest score.
         width = np.ptp(forecast[kept].numpy(), axis=-1) * holdout.weight
-        actual = actual.where(torch.from_numpy(width > PINNED * width.mean(axis=0)), torch.nan)
+        actual = actual.where(torch.from_numpy(width * len(width) > PINNED * width.sum(axis=0)), torch.nan)
         margins = Margins.of(forecast[kept], Bounds(floor, floor.new_tensor(torch.inf)), holdout.levels, log1p)
         errors, blur = _scores(margins.at(SCORES), actual)
         clarity = 1 - blur.nanmean(1, keepdim=True).nan_to_num(1)
