@@ -26,9 +26,10 @@ from longcast.ingest.source import IRREGULAR, Layout, Source
 from longcast.model import storage
 from longcast.model.background import all_readings
 from longcast.model.fitted import Fitted
-from longcast.model.forecast import Forecast, shown_history
+from longcast.model.forecast import Forecast
 from longcast.model.gathering import gathered, in_order, joined, lightened
 from longcast.model.request import Request
+from longcast.model.showing import shown_history
 from longcast.tables import Table, folded
 from longcast.training.progress import announce
 

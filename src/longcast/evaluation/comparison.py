@@ -27,7 +27,9 @@ def compare(backtests: Mapping[str, Entry] | Sequence[Entry]) -> pd.DataFrame:
     `relative_loss` is the quantile loss over seasonal naive's. `low` and `high` bound its 95% bootstrap interval.
     `chance_best` is the share of the resamples in which the model had the lowest loss.
     """
-    entries = list(backtests.items() if isinstance(backtests, Mapping) else ((_name(own), own) for own in backtests))
+    entries = list(
+        backtests.items() if isinstance(backtests, Mapping) else ((entry_name(own), own) for own in backtests)
+    )
     ours = [entry for _, entry in entries if isinstance(entry, Backtest)]
     if not ours or not all(_alike(ours[0], backtest) for backtest in ours):
         raise LongcastError(
@@ -53,7 +55,7 @@ def compare(backtests: Mapping[str, Entry] | Sequence[Entry]) -> pd.DataFrame:
     return table.join(metrics).sort_values("quantile_loss", kind="stable", ignore_index=True)
 
 
-def _name(entry: Entry) -> str:
+def entry_name(entry: Entry) -> str:
     if isinstance(entry, Backtest):
         return entry.model
     return Path(entry).stem if isinstance(entry, str | os.PathLike) else "table"

@@ -27,13 +27,7 @@ if TYPE_CHECKING:
     import polars
     from matplotlib.figure import Figure
 
-MOST_DRAWN_WINDOWS = 60
 Join = Callable[[Sequence[np.ndarray]], np.ndarray]
-
-
-def shown_history(horizon: int) -> int:
-    """The steps before a forecast that its picture shows by default."""
-    return max(3 * horizon // 2, 24)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -221,7 +215,8 @@ class Forecast:
     def report(self, path: PathLike, **options: Any) -> None:
         """Write one self-contained HTML page: the totals, every series, how far to trust it, and why.
 
-        A forecast takes `reference=`, as `explain` does. A backtest takes `beside=`, other backtests to compare.
+        A forecast takes `reference=`, as `explain` does. A backtest takes `beside=`, other backtests or tables
+        of forecasts to compare. `adds_up=` says whether the page leads with a total or with an average.
         """
         if self.reporter is None:
             raise LongcastError("A report needs the whole table, which a stream does not keep. Use Forecaster.predict.")
@@ -245,24 +240,7 @@ class Forecast:
 
     def chart(self, series: int, target: int, history: int | None = None) -> Chart:
         """What a picture of one series and target needs."""
-        timeline, horizon, own = (
-            self.panel.timeline,
-            self.values.shape[1],
-            np.flatnonzero(self.origins.series == series),
-        )
-        own = own[:: -(-len(own) // MOST_DRAWN_WINDOWS)]
-        start = max(self.origins.step[own[0]] + 1 - (shown_history(horizon) if history is None else history), 0)
-        steps, number = np.arange(start, self.panel.ends[series]), np.array([series])
-        actual = pd.Series(
-            self.panel.targets[self.panel.offsets[series] + steps, target], timeline.times(number, steps)
-        )
-        times = (timeline.times(number, step + np.arange(1, horizon + 1)) for step in self.origins.step[own])
-        windows = [
-            pd.DataFrame(self.values[origin, :, target], when, self.levels).dropna()
-            for origin, when in zip(own, times, strict=True)
-        ]
-        title = " · ".join(filter(None, [timeline.title(series), self.targets[target]]))
-        return Chart(title, actual, windows)
+        return showing.chart(self, series, target, history)
 
     def __repr__(self) -> str:
         return repr(tabulating.table(self, np.arange(min(len(self.values), 1)))) + (
@@ -272,9 +250,6 @@ class Forecast:
     def _repr_html_(self) -> str:
         first = tabulating.table(self, np.arange(min(len(self.values), 1))).head(8)
         return showing.in_notebook(self, "Forecast", first, ["The table shows the first rows of to_pandas()."])
-
-    def _charts(self, series: int, history: int | None) -> list[Chart]:
-        return showing.charts(self, series, history)
 
     @cached_property
     def _asking(self) -> Asking:

@@ -16,8 +16,9 @@ from longcast.ingest.rows import number_series
 from longcast.ingest.source import Source
 from longcast.ingest.supply import Future
 from longcast.model.fitted import Fitted
-from longcast.model.forecast import Forecast, Result, shown_history
+from longcast.model.forecast import Forecast, Result
 from longcast.model.newcomers import from_likes
+from longcast.model.showing import shown_history
 
 
 def with_newcomers(fitted: Fitted, old: Forecast, offer: Source, need: Need) -> Forecast:

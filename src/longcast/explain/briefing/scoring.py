@@ -12,7 +12,7 @@ import pandas as pd
 from longcast.data.panel import Origins, spread_out
 from longcast.errors import LongcastError, LongcastWarning
 from longcast.evaluation.backtest import Backtest
-from longcast.evaluation.comparison import Entry, _name, compare
+from longcast.evaluation.comparison import Entry, compare, entry_name
 from longcast.evaluation.metrics import Truth
 from longcast.evaluation.outside import on_windows_of
 from longcast.explain.briefing.tracks import shared_ends
@@ -123,7 +123,7 @@ class Test:
 
 def _entrants(own: Backtest, rivals: Rivals) -> dict[str, Entry]:
     """The rivals may include the backtest itself, perhaps under a name of the user's."""
-    pairs = rivals.items() if isinstance(rivals, Mapping) else [(_name(rival), rival) for rival in rivals]
+    pairs = rivals.items() if isinstance(rivals, Mapping) else [(entry_name(rival), rival) for rival in rivals]
     entrants: dict[str, Entry] = {next((name for name, rival in pairs if rival is own), own.model): own}
     for name, rival in pairs:
         if rival is not own:
