@@ -6,6 +6,7 @@ import pytest
 from helpers import LEVELS, daily, forecaster, stores, wave
 
 import longcast as lc
+from longcast.model.periods import Period
 
 WEEK = np.array([1.0, 2, 3, 4, 5, 9, 6])  # from Monday
 SURE = {"model": lc.SeasonalNaive(season=7), "id": "store"}  # on these tables it has no doubt
@@ -44,16 +45,23 @@ class TestPeriods:
             assert peak[column].to_numpy() == pytest.approx(groups.y.max(), rel=1e-4)
         assert peak["at"].tolist() == truth.date[groups.y.idxmax()].tolist()
 
-    @pytest.mark.parametrize("steps", [1, 7, 14, 59, 60, 70])
+    @pytest.mark.parametrize("steps", [1, 7, 14, 59, 60, 70, 2**63])
     def test_of_so_many_steps(self, sure, steps):
         ahead, total = np.resize(WEEK, 133)[73:], sure.total(steps, [])
-        assert total["mean"].to_numpy() == pytest.approx(11 * np.add.reduceat(ahead, np.arange(0, 60, steps)), rel=1e-4)
+        assert total["mean"].to_numpy() == pytest.approx(11 * np.add.reduceat(ahead, range(0, 60, steps)), rel=1e-4)
         assert total.complete.tolist() == [start + steps <= 60 for start in range(0, 60, steps)]
 
     def test_a_local_day_has_25_hours_when_the_clocks_go_back(self):
         times = pd.date_range("2024-10-10", "2024-10-26 09:00", freq="h", tz="Europe/Berlin")
         total = forecaster("naive", horizon=39).forecast(pd.DataFrame({"time": times, "y": 1.0})).total("D")
         assert (total["mean"].round().tolist(), total.complete.all()) == ([24, 25], True)
+
+    def test_a_year_of_seconds_costs_no_more_than_the_readings_there_are(self, monkeypatch):
+        laid_out, starts = [], Period.starts
+        monkeypatch.setattr(Period, "starts", lambda *given: laid_out.append(len(given[-1])) or starts(*given))
+        table = pd.DataFrame({"time": pd.date_range("2024-12-01", periods=100, freq="s"), "y": 1.0})
+        assert forecaster("naive").forecast(table).total("YS")["mean"].tolist() == pytest.approx([107], rel=1e-4)
+        assert max(laid_out) <= 200
 
     def test_the_steps_of_a_gap_count_in_a_calendar_period_but_not_in_the_horizon(self):
         forecast = forecaster(**SURE, gap=2, horizon=2).forecast(weeks())

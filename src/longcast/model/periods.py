@@ -33,7 +33,7 @@ class Period:
         if over == "horizon":
             return cls()
         if (isinstance(over, Integral) or str(over).isdecimal()) and int(over) > 0:
-            return cls(int(over))
+            return cls(min(int(over), 2**31))  # which is longer than any horizon
         try:
             offset = parse_freq(over if isinstance(over, str) else "")
         except LongcastError:

@@ -52,16 +52,20 @@ class UnderWay:
         so_far = SoFar(total, peak, np.zeros(total.shape, np.int64))
         if not self.period.offset:
             return so_far
-        start, width = starts[:, 0].max(1, keepdims=True), 1
-        while (self.period.starts(timeline, groups.origins, np.array([1 - width])) == start).any():
-            width *= 2
-        if width == 1:
+        start = starts[:, 0].max(1, keepdims=True)
+
+        def holds(lead: int) -> bool:
+            return bool((self.period.starts(timeline, groups.origins, np.array([lead])) == start).any())
+
+        if not holds(0):
             return so_far
         past = self.past()
         pairs = groups.holding(past.columns)
         group, series = pairs["group"].to_numpy(), pairs["series"].to_numpy()
         origins = Origins(series, _steps_at(past.panel, series, self.sampler.panel, groups.origins.take(group)))
-        gaps = 0
+        gaps, width = 0, 1
+        while width <= origins.step.max() + 1 and holds(1 - width):  # back to the period's start, or to the table's
+            width *= 2
         for block in scratch.blocks(len(groups), width * self.mean.shape[2] * (len(pairs) // len(groups) + 1)):
             leads, which = np.arange(1 - width, 1), slice(*np.searchsorted(group, [block.start, block.stop]))
             inside = self.period.starts(timeline, groups.origins.take(block), leads) == start[block]
