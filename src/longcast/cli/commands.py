@@ -55,7 +55,7 @@ def longcast(
 @with_flags(*FITTING, "Model", "Future", *RESULTS, "Reference", "Layout", "Training", "Device", "Cluster", "Reading")
 def forecast(table: TablePath, settings: Flags) -> None:
     """Train a model on a table, and forecast from its end."""
-    from longcast.explain.references import by_input
+    from longcast.explain.stated import by_input
 
     _check_destinations(settings, table)
     history, future = _read(table, settings), _read_future(settings)

@@ -1,21 +1,20 @@
 """What each known input's effect is measured against, and its values in the user's terms."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from longcast.data.timeline import label
-from longcast.errors import LongcastError, listing, suggestion
+from longcast.errors import LongcastError, listing
 from longcast.explain.importance import Columns, inputs
+from longcast.explain.stated import References as References
+from longcast.explain.stated import by_input
 from longcast.ingest.encoding import Category, Encoder, Number
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Source
 from longcast.report.wording import magnitude, number
-from longcast.tables import folded
 
-References = Mapping[str, Any]
 USUAL = "usual"  # as a reference: each series' own mean over the lookback
 # An input is one of which there can be none if it is never negative, and 0 in so many of the rows; or in at least a
 # few, while its other values come down towards 0.
@@ -87,18 +86,6 @@ def levers(schema: Schema, source: Source, given: References | None) -> list[Lev
         elif role == "known":
             found.append(Lever(name, columns, Number(name=name, mean=0, deviation=1), 0))
     return found
-
-
-def by_input(given: References, known: Sequence[str]) -> References:
-    """The references under the names that the known inputs have, which may differ in case or spaces."""
-    if not isinstance(given, Mapping):
-        raise LongcastError("Give reference= as a value for each known input, such as {'price': 5}.")
-    spelt = {folded(name): name for name in known} | {name: name for name in known}
-    for name in given:
-        if folded(str(name)) not in spelt:
-            remedy = suggestion(name, known) if known else "This model has none, so leave it out."
-            raise LongcastError(f"reference= names {name!r}, which is not a known input. {remedy}")
-    return {spelt.get(name) or spelt[folded(str(name))]: value for name, value in given.items()}
 
 
 def _default(encoder: Encoder, source: Source) -> float | None:
