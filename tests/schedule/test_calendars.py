@@ -115,6 +115,7 @@ def test_listed_cutoffs_give_the_steps_after_their_gap(freq, gap, steps):
     ({"cutoffs": ["2024-05-01", "2025-01-05"]}, "cutoff 2025-01-05 has too few readings after it"),
     ({"start": "2024-08-01", "windows": 9}, "Only 3 of the 9 windows"),
     ({"start": "soon"}, "'soon' is not a time"),
+    ({"horizon": "2147483648YS"}, "'2147483648YS' leads past any date"),
     ({"start": "now"}, "'now' is not a time"),
     ({"refit": "monthly"}, "refit='monthly' is neither"),
     ({"stride": "6h"}, "stride='6h' is shorter than the table's steps of 1 day"),

@@ -96,6 +96,13 @@ def shifted(times: pd.Index, period: str, count: int = 1) -> pd.Index:
     Months keep the day of the month, and from a month's last day they lead to another last day.
     """
     offset = parse_freq(period)
+    try:
+        return _shifted(times, offset, count)
+    except (OverflowError, ValueError, NotImplementedError):  # pandas has several ways to say that it is out of range
+        raise LongcastError(f"The period {period!r} leads past any date that can be held. Shorten it.") from None
+
+
+def _shifted(times: pd.Index, offset: pd.DateOffset, count: int) -> pd.Index:
     if isinstance(offset, offsets.Tick) and not isinstance(offset, offsets.Day):
         return times + count * offset
     clock = times.tz_localize(None)
