@@ -8,6 +8,7 @@ It is fitted afresh for each window, and ours only once, before the first.
 import argparse
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -33,9 +34,9 @@ def ours(model, histories, ids, time_column, target, step, season, horizon):
     forecaster = lc.Forecaster(model, horizon=horizon, quantiles=LEVELS, hierarchy=levels, **roles).fit(histories[0])
     for table in histories:
         with mock.patch.object(hierarchy, "reconciled", wraps=hierarchy.reconciled) as spy:
-            forecaster.predict(table)
+            named = forecaster.predict(table).hierarchy
         reconciled = partial(hierarchy.reconciled, *spy.call_args.args)
-        rows, seconds = best_of_three(lambda: reconciled().all_levels())
+        rows, seconds = best_of_three(lambda: replace(reconciled(), hierarchy=named).all_levels())
         names = rows[ids].apply(lambda own: "/".join(["all", *map(str, own.dropna())]), axis=1)
         yield (
             rows.assign(unique_id=names, ds=rows[time_column]),

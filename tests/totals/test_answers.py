@@ -126,6 +126,14 @@ class TestScores:
         assert clean[LEVELS].iloc[0].tolist() == other[LEVELS].iloc[0].tolist()
         assert clean[LEVELS].iloc[-1].tolist() != other[LEVELS].iloc[-1].tolist()
 
+    def test_other_levels_and_the_baseline_are_scored_alike(self):
+        table, levels = stores(A=wave(noise=1), B=wave(seed=1, noise=1)), [0.05, 0.25, 0.75, 0.95]
+        backtest = forecaster("linear", id="store").backtest(table, 4).with_quantiles(levels)
+        expected = forecaster("linear", id="store", quantiles=levels).backtest(table, 4)
+        assert backtest.metrics["wql"] == pytest.approx(expected.metrics["wql"], rel=0.02)
+        assert backtest.baseline["wql"] == pytest.approx(expected.baseline["wql"], rel=0.05)
+        assert lc.score(backtest.of_baseline().total(1)).wql[0] == pytest.approx(backtest.baseline["wql"], rel=0.02)
+
     def test_by_hand(self):
         noon, hours = pd.Timestamp("2024-01-01 12:00"), pd.to_timedelta([0, 2, -1, 9], "h")
         rows = pd.DataFrame({"actual": [10.0, 20, 30, 99], "forecast": [12.0, 20, 26, 0], "mean": [12.0, 21, 30, 0]})

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import longcast as lc
+from longcast.model.hierarchy import Reconciler
 from longcast.output.reconciling import Rivals
 
 IDS, CROSSED = ["state", "item"], [["state"], ["item"], []]
@@ -157,6 +158,17 @@ class TestUntidyTables:
         with pytest.warns(lc.LongcastWarning, match="store='C', because it is late"):
             forecast = forecaster("linear", id="store", known="price", hierarchy=[[]]).forecast(table)
         assert forecast.to_pandas()["mean"].mean() == pytest.approx(10, abs=0.5)
+
+    def test_returns_in_one_series_let_no_other_go_negative(self, monkeypatch):
+        random, rivals = np.random.default_rng(0), Reconciler.rivals
+        table = stores(A=random.exponential(2, 200), returns=random.normal(-1, 1, 200))
+        fitted = forecaster("linear", id="store", hierarchy=[[]]).fit(table)
+        monkeypatch.setattr(
+            Reconciler, "rivals", lambda *given: rivals(*given)._replace(direct=np.full((1, 7, 1), -90.0))
+        )
+        means = fitted.predict(table).to_pandas().groupby("store")["mean"]
+        assert means.min()["A"] == 0
+        assert means.max()["returns"] < -5
 
     def test_a_target_that_a_series_lacks_takes_no_share(self):
         table = stores(A=wave(), B=wave(seed=1)).assign(z=lambda rows: (2 * rows.y).where(rows.store == "A"))

@@ -71,8 +71,13 @@ class Backtest(Forecast):
 
     def of_baseline(self) -> Self:
         """The backtest of seasonal naive on the same windows, for its totals and peaks."""
-        only_quantiles: dict[str, Any] = {"mean": None, "margins": None, "residuals": None, "learnt_mean": False}
-        return replace(self, values=self.naive_values, model="seasonal naive", reporter=None, **only_quantiles)
+        not_its_own: dict[str, Any] = {"margins": None, "residuals": None, "reporter": None, "learnt_mean": False}
+        naive = self.seasonal_naive
+        return replace(self, values=naive.values, mean=naive.means, model="seasonal naive", **not_its_own)
+
+    def with_quantiles(self, quantiles: Sequence[float]) -> Self:
+        naive = self.seasonal_naive.with_quantiles(quantiles)
+        return replace(super().with_quantiles(quantiles), naive_values=naive.values)
 
     @cached_property
     def metrics(self) -> dict[str, float]:

@@ -17,7 +17,8 @@ from longcast.ingest.as_of import longest_delay
 from longcast.model.forecast import Forecast
 from longcast.model.grouping import Hierarchy, different_dates
 from longcast.model.sums import Sums
-from longcast.output.reconciling import Rivals, floors, moved
+from longcast.output.bounds import Floor
+from longcast.output.reconciling import Rivals, moved
 
 if TYPE_CHECKING:
     from longcast.model.fitted import Fitted
@@ -60,9 +61,13 @@ class Reconciler:
 
     def __call__(self, forecast: Forecast, delay: int = 0) -> Forecast:
         """The forecast, before any of its steps are hidden, reconciled. Targets arrive `delay` steps late."""
-        if not len(forecast.values):
-            return replace(forecast, hierarchy=self.levels)
-        return reconciled(forecast, self.rivals(forecast, self.sums(forecast), delay), self.trust, self.levels)
+        if len(forecast.values):
+            # A few returns in other series make no excuse for taking this one below zero.
+            series, step = forecast.origins
+            unsigned = Floor("auto", (True,) * len(forecast.targets))
+            floor = unsigned.at(forecast.panel, Origins(series, step - delay), self.model.history).numpy()
+            forecast = reconciled(forecast, self.rivals(forecast, self.sums(forecast), delay), self.trust, floor)
+        return replace(forecast, hierarchy=self.levels)
 
     def sums(self, forecast: Forecast) -> Sums:
         """A series that has ended stays in their history. One that goes on, but gets no forecast, would mislead."""
@@ -87,11 +92,11 @@ class Reconciler:
         return longest_delay(self.model.schema.layout.grid, self.model.problem.horizon)
 
 
-def reconciled(forecast: Forecast, rivals: Rivals, trust: np.ndarray, levels: Hierarchy) -> Forecast:
-    """With each whole distribution moved to its new mean."""
+def reconciled(forecast: Forecast, rivals: Rivals, trust: np.ndarray, floor: np.ndarray) -> Forecast:
+    """With each whole distribution moved to its new mean, which keeps above its bound and its `[O, N]` floor."""
     margins, old, counted = forecast.distributions, forecast.means, _counted(forecast)
     lower, upper = margins.knots[..., -2], np.maximum(margins.knots[..., -2], margins.knots[..., -1])
-    floor, deviation = floors(margins), np.sqrt(margins.moments()[1].clip(0))
+    floor, deviation = np.where(np.isfinite(lower), lower, floor[:, None]), np.sqrt(margins.moments()[1].clip(0))
     bounds = (np.where(counted, bound, 0) for bound in (np.minimum(floor, old), upper))
     new = np.where(counted, rivals.reconciled(trust, deviation * counted, *bounds), old)
     knots = margins.knots.copy()
@@ -100,7 +105,7 @@ def reconciled(forecast: Forecast, rivals: Rivals, trust: np.ndarray, levels: Hi
     else:
         knots[..., :-2] = moved(knots[..., :-2], old, new, floor)
     values = moved(forecast.values, old, new, floor).clip(lower[..., None], upper[..., None])
-    return replace(forecast, values=values, mean=new, margins=margins.with_knots(knots), hierarchy=levels)
+    return replace(forecast, values=values, mean=new, margins=margins.with_knots(knots))
 
 
 def check_one_date(timeline: Timeline, origins: Origins) -> None:

@@ -13,8 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longcast.output.margins import Margins
-
 SHARES = np.linspace(0.025, 0.925, 19)  # that a level's own forecast may have, against the sum of its series'
 MOST_SWEEPS, CLOSE_ENOUGH = 100, 1e-3  # of the first sweep's change
 
@@ -66,12 +64,6 @@ class Rivals(NamedTuple):
             if moved <= CLOSE_ENOUGH * (first := first or moved):
                 break
         return free.clamp(low, high).numpy()
-
-
-def floors(margins: Margins) -> np.ndarray:
-    """`[O, H, N]`: the lower bounds; and zero for a forecast that has none, but all of whose quantiles are above it."""
-    lower = margins.knots[..., -2]
-    return np.where((lower < 0) & (margins.knots[..., 0] >= 0), 0, lower)
 
 
 def moved(values: np.ndarray, old: np.ndarray, new: np.ndarray, floor: np.ndarray) -> np.ndarray:
