@@ -2,7 +2,7 @@
 
 Run it with `--who peer` where hierarchicalforecast and statsforecast are installed, and with `--who auto` for ours.
 The peer is set up as its own guide has it: AutoETS, MinTrace with `mint_shrink`, and normal intervals.
-It is fitted afresh for each window, and ours only once, before the first.
+Both are fitted afresh for each window.
 """
 
 import argparse
@@ -24,24 +24,19 @@ TASKS = {  # ids, time, target, step, season, horizon
 }
 
 
-def ours(model, histories, ids, time_column, target, step, season, horizon):
-    """For each history: rows of every level, and the seconds of reconciling, with and without their quantiles."""
+def ours(model, table, ids, time_column, target, step, season, horizon):
+    """Rows of every level, and the seconds of reconciling, with and without the table of their quantiles."""
     import longcast as lc
     from longcast.model import hierarchy
 
-    levels = [ids[:depth] for depth in range(len(ids))]
+    levels = tuple(tuple(ids[:depth]) for depth in range(len(ids)))
     roles = {"id": ids, "time": time_column, "target": target}
-    forecaster = lc.Forecaster(model, horizon=horizon, quantiles=LEVELS, hierarchy=levels, **roles).fit(histories[0])
-    for table in histories:
-        with mock.patch.object(hierarchy, "reconciled", wraps=hierarchy.reconciled) as spy:
-            named = forecaster.predict(table).hierarchy
-        reconciled = partial(hierarchy.reconciled, *spy.call_args.args)
-        rows, seconds = best_of_three(lambda: replace(reconciled(), hierarchy=named).all_levels())
-        names = rows[ids].apply(lambda own: "/".join(["all", *map(str, own.dropna())]), axis=1)
-        yield (
-            rows.assign(unique_id=names, ds=rows[time_column]),
-            {"s": seconds, "means s": best_of_three(reconciled)[1]},
-        )
+    with mock.patch.object(hierarchy, "reconciled", wraps=hierarchy.reconciled) as spy:
+        lc.Forecaster(model, horizon=horizon, quantiles=LEVELS, hierarchy=levels, **roles).forecast(table)
+    reconciled = partial(hierarchy.reconciled, *spy.call_args.args)
+    rows, seconds = best_of_three(lambda: replace(reconciled(), hierarchy=levels).all_levels())
+    names = rows[ids].apply(lambda own: "/".join(["all", *map(str, own.dropna())]), axis=1)
+    return rows.assign(unique_id=names, ds=rows[time_column]), {"s": seconds, "no table": best_of_three(reconciled)[1]}
 
 
 def best_of_three(work):
@@ -99,10 +94,9 @@ if __name__ == "__main__":
         ids, time_column, target, _, _, horizon = task = TASKS[name]
         table, results = pd.read_parquet(given.data / f"{name}.parquet"), []
         dates = np.sort(table[time_column].unique())
-        windows = dates[-horizon * given.windows :].reshape(-1, horizon)
-        histories = [table[table[time_column] < ahead[0]] for ahead in windows]
-        runs = (peer(each, *task) for each in histories) if given.who == "peer" else ours(given.who, histories, *task)
-        for ahead, (rows, seconds) in zip(windows, runs, strict=True):
+        forecast = peer if given.who == "peer" else partial(ours, given.who)
+        for ahead in dates[-horizon * given.windows :].reshape(-1, horizon):
+            rows, seconds = forecast(table[table[time_column] < ahead[0]], *task)
             losses = loss_by_depth(rows, table[table[time_column].isin(ahead)], ids, time_column, target)
             results.append({"from": str(ahead[0])[:10], "loss": np.mean(losses), **seconds, **dict(enumerate(losses))})
         results = pd.DataFrame(results).set_index("from")
