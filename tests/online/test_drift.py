@@ -26,6 +26,11 @@ def fitted():
     return forecaster(known="price", horizon=4, lookback=16, steps=150).fit(sales()[:800])
 
 
+def started(fitted, table, **watch):
+    """Without the watch for surprises, whose own forecasts would take most of the time."""
+    return fitted.stream(table[:800], false_alarms=0, **watch)
+
+
 def follow(stream, table, start=800, stop=1300):
     """Each forecast beside the truth."""
     rows = []
@@ -39,7 +44,7 @@ def follow(stream, table, start=800, stop=1300):
 
 
 def test_a_stable_series_has_no_drift_and_adapting_leaves_its_medians_alone(fitted):
-    frozen, adapting = fitted.stream(sales()[:800]), fitted.stream(sales()[:800], adapt=True)
+    frozen, adapting = started(fitted, sales()), started(fitted, sales(), adapt=True)
     with warnings.catch_warnings(action="error"):
         assert follow(frozen, sales()).forecast.equals(follow(adapting, sales()).forecast)
     assert frozen.drift.ratio == pytest.approx(1, abs=0.3)
@@ -48,7 +53,7 @@ def test_a_stable_series_has_no_drift_and_adapting_leaves_its_medians_alone(fitt
 
 def test_a_change_is_reported_once_and_adapting_removes_most_of_its_error(fitted):
     table, before = sales(change=850), fitted.predict(sales()[:800], sales()).to_pandas()
-    frozen, adapting = fitted.stream(table[:800]), fitted.stream(table[:800], adapt=True)
+    frozen, adapting = started(fitted, table), started(fitted, table, adapt=True)
     with pytest.warns(lc.LongcastWarning, match="Drift") as caught:
         stale = follow(frozen, table).error.mean()
     assert (len(caught), frozen.drift.detected) == (1, True)
@@ -59,14 +64,14 @@ def test_a_change_is_reported_once_and_adapting_removes_most_of_its_error(fitted
 
 def test_intervals_regain_their_coverage_where_no_weights_can_help(fitted):
     table = sales().assign(y=lambda t: t.y + 0.4 * (t.index >= 800) * np.roll(NOISE[1], 700))
-    frozen, adapting = (follow(fitted.stream(table[:800], adapt=adapt, threshold=9), table) for adapt in (False, True))
+    frozen, adapting = (follow(started(fitted, table, adapt=adapt, threshold=9), table) for adapt in (False, True))
     assert frozen.inside[400:].mean() < 0.7
     assert adapting.inside[400:].mean() == pytest.approx(0.8, abs=0.05)
 
 
 def test_attempts_cool_down_and_weights_that_lose_are_not_kept(fitted, monkeypatch):
     attempts, table = [], sales(change=800)
-    stream = fitted.stream(table[:800], adapt=True)
+    stream = started(fitted, table, adapt=True)
     monkeypatch.setattr(
         Contest, "challenger", lambda self: (attempts.append(stream.drift.scored), replace(self.fitted))[1]
     )
@@ -77,7 +82,7 @@ def test_attempts_cool_down_and_weights_that_lose_are_not_kept(fitted, monkeypat
 
 def test_the_first_weights_come_back_when_the_change_passes_even_after_a_save(fitted, tmp_path):
     table = pd.concat([sales(change=800)[:1000], sales()[1000:]])
-    stream = fitted.stream(table[:800], adapt=True)
+    stream = started(fitted, table, adapt=True)
     follow(stream, table, stop=1000)
     stream.save(tmp_path / "stream")
     stream, changed = lc.Stream.load(tmp_path / "stream"), sales(change=800)
