@@ -29,13 +29,16 @@ FILE, MODEL = Path(folder.name, "table.csv"), Path(folder.name, "model")
 
 
 def streamed(forecaster, table):
-    """A stream, and new rows for each of the three times that a quick piece of work is run."""
-    last = table.ds.iloc[-3:]
-    return forecaster.stream(table[table.ds < last.min()]), iter([table[table.ds == time] for time in last])
+    """A stream that is past its first two updates, which are dearer; and new rows for each of three more."""
+    last = table.ds.iloc[-5:]
+    stream, arrivals = forecaster.stream(table[table.ds < last.min()]), (table[table.ds == time] for time in last)
+    for _ in range(2):
+        stream.update(next(arrivals)).predict()
+    return stream, iter(list(arrivals))
 
 
 def ours(model, table, roles, windows=3, lookback=None, **training):
-    training = lc.Training(steps=given.steps, precision="fp32", **training)
+    training = lc.Training(**{"steps": given.steps, "precision": "fp32"} | training)
     forecaster = lc.Forecaster(model, horizon=HORIZON, training=training, **roles, lookback=lookback)
     yield "read", lambda: lc.read(FILE)
     yield "fit", lambda: forecaster.fit(table)
@@ -79,7 +82,7 @@ def theirs(table, roles):
 def asked(table, roles):
     """What can be asked of a forecast; and a hierarchy of up to 50 regions, a calendar of cutoffs, and surprises."""
     table = table.assign(region=table.unique_id.cat.codes % 50)
-    settings = {"horizon": HORIZON, "static": "region", "training": lc.Training(steps=given.steps), **roles}
+    settings = {"horizon": HORIZON, "static": "region", "training": lc.Training(steps=5), **roles}
     forecaster = lc.Forecaster("timer-xl", **settings).fit(table)
     forecast, end = forecaster.predict(table), table.ds.max()
     yield "`total` of each series", forecast.total
@@ -92,7 +95,6 @@ def asked(table, roles):
     calendar = {"start": end - pd.Timedelta(hours=30), "stride": "12h", "in_sample": True}
     yield "backtest by the calendar", lambda: forecaster.backtest(table, **calendar).metrics
     stream, arrivals = streamed(forecaster, table)
-    stream.predict()
     yield "a stream's update and `surprises`", lambda: stream.update(next(arrivals)).surprises
     reconciling = lc.Forecaster("timer-xl", hierarchy=[["region"], []], **settings)
     yield "fit with a `hierarchy`", lambda: reconciling.fit(table)
@@ -142,7 +144,7 @@ def questions():
 def at_size(series, length, inputs=0, levels=3, windows=3):
     table, roles = table_of(series, length, inputs=inputs)
     roles["quantiles"] = tuple(np.arange(1, levels + 1) / (levels + 1))
-    return each(ours("timer-xl", table, roles, windows)) | each(asked(table, roles) if windows == 3 else ())
+    return each(ours("timer-xl", table, roles, windows, steps=5)) | each(asked(table, roles) if windows == 3 else ())
 
 
 def growth():
