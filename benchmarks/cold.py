@@ -29,7 +29,7 @@ TABLES = {  # series, steps, frequency, season, horizon
     "250 series of 100 months": (250, 100, "MS", 12, 12),
     "10,000 series of 250 days": (10_000, 250, "D", 7, 14),
 }
-given = arguments(__doc__, models=OURS + PEERS, tables=list(range(len(TABLES))), sample=256, repeats=1, clock="wall")
+given = arguments(__doc__, models=OURS + PEERS, tables=list(range(len(TABLES))), sample=128, repeats=1, clock="wall")
 LEVELS = np.array([0.1, 0.5, 0.9])
 LONGCAST = """
 import longcast as lc

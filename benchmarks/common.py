@@ -120,7 +120,9 @@ def figure(value):
 
 def judged(ratio, least=0, most=np.inf):
     """In bold if it misses its target."""
-    return figure(ratio) if least <= ratio <= most else f"**{figure(ratio)}**"
+    if least <= ratio <= most:
+        return figure(ratio)
+    return f"**{ratio:.3g}**" if figure(ratio) in map(figure, (least, most)) else f"**{figure(ratio)}**"
 
 
 @dataclass
