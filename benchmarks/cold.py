@@ -26,7 +26,7 @@ TABLES = {  # series, steps, frequency, season, horizon
     "1 series of 400 days": (1, 400, "D", 7, 14),
     "1 series of 25,000 hours": (1, 25_000, "h", 24, 24),
     "25 series of 1,000 days": (25, 1000, "D", 7, 28),
-    "250 series of 100 months": (250, 100, "MS", 12, 12),
+    "100 series of 120 months": (100, 120, "MS", 12, 12),
     "10,000 series of 250 days": (10_000, 250, "D", 7, 14),
 }
 given = arguments(__doc__, models=OURS + PEERS, tables=list(range(len(TABLES))), sample=128, repeats=1, clock="wall")
