@@ -13,6 +13,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 # A quick part of the tests, with the oldest versions that pyproject.toml allows laid over the installed ones.
+# The list has no test that needs ONNX, Ray or Chronos, whose installed builds want a newer NumPy.
 test-oldest: $(VENV)/.installed-test $(OLDEST)/pins.txt
 	PYTHONPATH="$(abspath $(OLDEST))" $(BIN)/python .ci/oldest.py --check
 	PYTHONPATH="$(abspath $(OLDEST))" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --disable-warnings @.ci/oldest-tests.txt
