@@ -76,6 +76,15 @@ def test_a_gain_that_is_tiny_or_on_one_fold_or_unconfirmed_does_not_count(ratios
     assert not Verdict(ratios, folds=3).is_gain
 
 
+@pytest.mark.parametrize(
+    ("name", "loss", "counts"), [("centre", 0.95, True), ("log1p", 0.95, False), ("log1p", 0.8, True)]
+)
+def test_a_logarithm_must_gain_much(name, loss, counts):
+    with Study.opened(None, [""], 0) as study:
+        study.run({name: (False, [False, True])}, lambda *_: loss, folds=3, trials=2, deadline=np.inf, seconds=0)
+        assert study.verdict(lambda *_: loss, 3, np.inf).is_gain == counts
+
+
 def test_a_lucky_trial_leaves_the_defaults_in_place(monkeypatch):
     loss = Folds.loss
 

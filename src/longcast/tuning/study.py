@@ -92,7 +92,7 @@ class Study:
                 break
             ratios = [*ratios, score(self.best[0], fold, repeat)]
             self.study.set_user_attr(name, ratios)
-        return Verdict(ratios, folds)
+        return Verdict(ratios, folds, takes_log="log1p" in self.best[0])
 
     @property
     def best(self) -> tuple[Changes, float]:

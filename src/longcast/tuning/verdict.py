@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 REPEATS, FEWEST_RATIOS = 2, 4  # seeds on each fold; and more of them where the folds are few
 STANDARD_ERRORS, LEAST_GAIN = 2, 0.01
+LEAST_GAIN_OF_LOG = 0.1  # it turns a modest error into a huge one once a series leaves the levels of the folds
 
 
 def rematches(folds: int) -> list[tuple[int, int]]:
@@ -22,6 +23,7 @@ def rematches(folds: int) -> list[tuple[int, int]]:
 class Verdict:
     ratios: list[float]  # the loss of each new fit, over that of the defaults
     folds: int
+    takes_log: bool = False
 
     @property
     def is_gain(self) -> bool:
@@ -42,4 +44,5 @@ class Verdict:
     @property
     def _noise(self) -> float:
         """Fits on one fold share its luck, so only the folds count towards the standard error."""
-        return max(STANDARD_ERRORS * statistics.stdev(self.ratios) / math.sqrt(self.folds), LEAST_GAIN)
+        error = statistics.stdev(self.ratios) / math.sqrt(self.folds)
+        return max(STANDARD_ERRORS * error, LEAST_GAIN_OF_LOG if self.takes_log else LEAST_GAIN)
