@@ -14,6 +14,8 @@ from longcast.ingest.schema import Schema
 from longcast.model.fitted import Fitted
 
 WINDOWS, MOST_VALUES, MOST_SETS, ALIKE = 512, 2**23, 8, 0.95
+# Each input costs a forecast, which itself grows with the inputs. So with more than a few, there are fewer windows.
+FEW_INPUTS, FEWEST_WINDOWS = 8, 64
 Columns = dict[str, list[int]]  # by field of the panel
 
 
@@ -32,6 +34,8 @@ def importance(fitted: Fitted, history: Panel) -> pd.DataFrame:
     lookback, horizon, targets = fitted.problem.lookback, fitted.problem.horizon, fitted.schema.layout.roles.target
     count = int(np.clip(MOST_VALUES // ((lookback + horizon) * len(targets) ** 2), 16, WINDOWS))
     count = min(count, fitted.predictor.affordable_windows)
+    if (n_inputs := len(list(inputs(fitted.schema)))) > FEW_INPUTS:
+        count = min(count, max(count * FEW_INPUTS // n_inputs, FEWEST_WINDOWS))
     origins = sample_origins(history, horizon, count, RECENT_SHARE)
     table = pd.DataFrame(
         [*((name, "target") for name in targets), *((name, role) for name, role, _ in inputs(fitted.schema))],
