@@ -63,9 +63,9 @@ class ZeroPredictor(WindowedPredictor[TimerXLZero]):
     def affordable_windows(self) -> int:
         problem = self.problem
         cost = problem.targets * self._cost(min(problem.lookback, problem.longest), problem.horizon)
-        # Neighbouring windows err alike, so more of one series would say little more.
+        # Neighbouring windows err alike, and series share their dates, so more of either say less and less.
         series = max(problem.values / (problem.targets * max(problem.longest, 1)), 1)
-        useful = max(WINDOWS_A_SERIES, ERRORS_A_SERIES / problem.horizon) * series
+        useful = max(WINDOWS_A_SERIES, ERRORS_A_SERIES / problem.horizon) * series**0.5
         return int(np.clip(min(COST_TO_MEASURE / cost, useful), FEWEST_WINDOWS, super().affordable_windows))
 
     @property
