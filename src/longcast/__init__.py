@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from longcast.tables import read as read
     from longcast.training.settings import Training as Training
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Auto": "selection.auto",

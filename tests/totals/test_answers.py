@@ -161,6 +161,7 @@ class TestMistakes:
             (lambda f: f.total("h"), "over='h' is shorter than one of this table's steps of 1 day"),
             (lambda f: f.peak("fortnight"), "over='fortnight' is not valid"),
             (lambda f: f.total(0), "over=0 is not valid"),
+            (lambda f: f.total("99999999999D"), "longer than a century"),
             (lambda f: f.total(quantiles=[95]), "between 0 and 1"),
             (lambda f: f.chance(), "either above= or below="),
             (lambda f: f.chance(above=1, below=2), "either above= or below="),

@@ -18,6 +18,7 @@ from longcast.errors import LongcastError
 from longcast.ingest.frequency import months_in, parse_freq
 
 Over = str | int
+LONGEST = 100 * 366 * DAY
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Period:
                 f"over={over!r} is not valid. Give 'horizon', a number of steps, or a period such as 'D', 'W', 'MS' "
                 "or 'YS'."
             ) from None
+        if _length(offset) > LONGEST:
+            raise LongcastError(f"over={over!r} is longer than a century. For one period, give 'horizon'.")
         if grid and grid.clock == "steps":
             raise LongcastError(f"over={over!r} needs dates, and this table counts time in integers. Give steps.")
         if grid and not grid.irregular and _length(offset) < 0.99 * grid.duration:
