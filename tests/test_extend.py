@@ -185,7 +185,8 @@ def test_the_checks_name_what_a_wrong_model_breaks():
             self.bias = 1.0  # and does not save it
 
         def predict(self, panel, origins, horizon):
-            return np.nan_to_num(panel.after(origins, horizon))[..., None] + self.bias + np.arange(3.0)
+            spread = np.arange(len(self.problem.levels))
+            return np.nan_to_num(panel.after(origins, horizon))[..., None] + self.bias + spread
 
     with pytest.raises(AssertionError) as raised:
         check_model(Cheat())
