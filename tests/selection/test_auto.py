@@ -195,3 +195,15 @@ def test_a_blend_finds_the_known_best_weights_and_drops_the_useless():
     kept, blend = Blend.pruned(holdout, forecasts, [0, 0, 0], problem)
     assert sorted(kept) == [0, 1]
     assert blend.weights(3)[kept.index(0)].tolist() == pytest.approx([0.8, 0.2, 0.2], abs=0.04)
+
+
+def test_a_blend_follows_whichever_member_is_surer():
+    # Each member is three times as good as the other on half of the forecasts, and its interval says when.
+    random, levels = np.random.default_rng(0), (0.1, 0.5, 0.9)
+    size = np.array([[1, 3] * 1000, [3, 1] * 1000])[..., None, None, None]
+    forecasts = size * (random.normal(size=size.shape) + np.array([-1.28, 0, 1.28]))
+    zeros = np.zeros((2000, 1, 1))
+    holdout = Holdout(Origins(np.zeros(2000, int), np.arange(2000)), levels, zeros, zeros + 1, zeros - np.inf, 2000)
+    problem = forecaster("naive", horizon=1).fit(daily(wave())).fitted.problem.replace(levels=levels)
+    medians = Blend.of(holdout, forecasts, [0, 0], problem)(forecasts)[..., 1]
+    assert medians.std() == pytest.approx(0.95, abs=0.07)  # the least possible; fixed weights leave 1.58

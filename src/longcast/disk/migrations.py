@@ -6,6 +6,8 @@ A step works on JSON and arrays alone, so that it stays true however the classes
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from longcast.disk.arrays import Arrays, prefixed, under
 
 Manifest = dict[str, Any]
@@ -24,6 +26,8 @@ def _model_to_2(manifest: Manifest, arrays: Arrays) -> Contents:
     model, _ = _split_members(manifest["model"])
     resolved, state = _split_members(manifest["resolved"])
     renamed = {"output/factors" if name == "weights/calibration" else name: array for name, array in arrays.items()}
+    for name in (name for name in renamed if name.endswith("/blend")):  # its four rows gain a fifth, which does nothing
+        renamed[name] = np.pad(renamed[name].reshape(4, -1), ((0, 1), (0, 0)))
     changed = {"model": model, "resolved": resolved, "state": state, "homes": {}}
     return manifest | changed | {"schema": _schema_to_2(manifest["schema"])}, renamed
 

@@ -1,7 +1,8 @@
 """One forecast from several, with weights learnt on held-out forecasts.
 
-Medians are averaged with weights that sum to one and may drift over the horizon. Intervals are averaged with the same
-weights, each member's stretched by a factor of its own, and widen where the members disagree.
+Medians are averaged with weights that sum to one and may drift over the horizon. At each step, they lean towards the
+members whose intervals are narrower there. Intervals are averaged with the same weights, each member's stretched by a
+factor of its own, and widen where the members disagree.
 
 Axes: M members, O origins, H steps ahead, N targets, Q quantile levels.
 """
@@ -18,10 +19,11 @@ from longcast.data.problem import Problem
 from longcast.layers.quantiles import normal_quantiles
 from longcast.output.holdout import Holdout
 
-LOGIT, DRIFT, STRETCH, DISAGREEMENT = range(4)
+LOGIT, DRIFT, STRETCH, DISAGREEMENT, SURENESS = range(5)
 ROUNDS, RATE, MOMENTUM = 40, 0.2, 0.7  # of the descent; tuned, as are the next three
 CAUTION, MOST_EVIDENCE = 0.3, 200
 WIDENING = 0.3  # of an interval, by the members' disagreement
+LEAST_DOUBT = 0.2  # of the members' mean width, added to each one's, so that a sure member cannot silence the others
 LEAST_SHARE = 0.04
 JUDGED = (0.1, 0.3, 0.5, 0.7, 0.9)  # the nearest levels stand for all
 MOST_VALUES = 2**16  # of the holdout, to learn a dozen numbers from
@@ -29,21 +31,21 @@ MOST_VALUES = 2**16  # of the holdout, to learn a dozen numbers from
 
 @dataclass(frozen=True)
 class Blend:
-    parameters: Tensor  # [4, M]
+    parameters: Tensor  # [5, M]
     problem: Problem
 
     @classmethod
     def of(cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
         """`trust` is each member's log odds before any evidence. The less there is of that, the more it stands."""
-        judged = np.unique(np.abs(np.subtract.outer(JUDGED, problem.levels)).argmin(1))
+        judged = np.unique(_nearest(problem.levels))
         few = problem.replace(levels=np.take(problem.levels, judged).tolist())
         learnt = cls._learnt(replace(holdout, levels=few.levels), forecasts[..., judged], trust, few)
         return cls(learnt.parameters, problem)
 
     @classmethod
     def _learnt(cls, holdout: Holdout, forecasts: np.ndarray, trust: Sequence[float], problem: Problem) -> Self:
-        start = torch.zeros(4, len(trust), dtype=torch.float64)
-        start[LOGIT] = torch.tensor(trust)
+        start = torch.zeros(5, len(trust), dtype=torch.float64)
+        start[LOGIT], start[SURENESS] = torch.tensor(trust), 1
         # Far beyond every forecast, a reading would only add the same to each one's error, and hide their differences.
         least, most = forecasts[..., 0].min(0), forecasts[..., -1].max(0)
         holdout = replace(holdout, actual=holdout.actual.clip(least - 2 * (most - least), most + 2 * (most - least)))
@@ -86,7 +88,7 @@ class Blend:
         return self.weights(self.problem.horizon).mean(1).tolist()
 
     def weights(self, horizon: int) -> Tensor:
-        """`[M, H]`. Steps past the fitted horizon keep the weights of its last."""
+        """`[M, H]`, where the members are equally sure. Steps past the fitted horizon keep the weights of its last."""
         lead = torch.arange(1, self.problem.horizon + 1, dtype=torch.float64).log()
         lead = ((lead - lead.mean()) / (lead.std(correction=0) + 1e-9))[torch.arange(horizon).clamp(max=len(lead) - 1)]
         return (self.parameters[LOGIT, :, None] + self.parameters[DRIFT, :, None] * lead).softmax(0)
@@ -95,8 +97,10 @@ class Blend:
         """`[O, H, N, Q]` from `[M, O, H, N, Q]`."""
         return forecasts[0] if len(forecasts) == 1 else self._combined(*_parts(forecasts, self.problem)).numpy()
 
-    def _combined(self, medians: Tensor, gaps: Tensor) -> Tensor:
-        weights = self.weights(medians.shape[2])[:, None, :, None]
+    def _combined(self, medians: Tensor, gaps: Tensor, doubts: Tensor) -> Tensor:
+        sureness = (-self.parameters[SURENESS, :, None, None, None] * doubts).exp()
+        weights = self.weights(medians.shape[2])[:, None, :, None] * sureness
+        weights = weights / weights.sum(0)
         median = medians[0] + (weights * (medians - medians[0])).sum(0)  # exact where the members agree
         stretched, doubted = (
             weights * self.parameters[row, :, None, None, None].exp() for row in (STRETCH, DISAGREEMENT)
@@ -106,7 +110,16 @@ class Blend:
         return median[..., None] + (stretched[..., None] * gaps).sum(0) + disagreement[..., None] * normal
 
 
-def _parts(forecasts: np.ndarray, problem: Problem) -> tuple[Tensor, Tensor]:
-    """`[M, O, H, N]` medians, and each quantile's distance from its own."""
-    medians = torch.from_numpy(forecasts)[..., problem.median]
-    return medians.contiguous(), torch.from_numpy(forecasts) - medians[..., None]
+def _parts(forecasts: np.ndarray, problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+    """`[M, O, H, N]` medians, each quantile's distance from its own, and each width's logarithm beside the others'."""
+    quantiles = torch.from_numpy(forecasts)
+    medians = quantiles[..., problem.median]
+    low, *_, high = _nearest(problem.levels)
+    widths = (quantiles[..., high] - quantiles[..., low]).abs()
+    doubts = ((widths / widths.mean(0)).nan_to_num(1) + LEAST_DOUBT) / (1 + LEAST_DOUBT)
+    return medians.contiguous(), quantiles - medians[..., None], doubts.log()
+
+
+def _nearest(levels: Sequence[float]) -> np.ndarray:
+    """The place of the level that stands for each of `JUDGED`."""
+    return np.abs(np.subtract.outer(JUDGED, levels)).argmin(1)

@@ -77,7 +77,7 @@ class Ensemble(Predictor[Auto]):
     def load_state_dict(self, state: StateDict, device: str) -> None:
         self.members = tuple(map(self._built, state["members"]))
         self.refit = state["refit"] and self._built(state["refit"])
-        self.blend = Blend(torch.from_numpy(state["blend"]).view(-1, len(self.members)), self.problem)
+        self.blend = Blend(torch.from_numpy(state["blend"]), self.problem)
         self.usual = state["usual"]
         self.factors = state.get("calibration")
         if state.get("correction"):
