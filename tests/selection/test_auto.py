@@ -80,7 +80,7 @@ def test_a_small_table_is_left_to_the_prior_and_a_large_one_is_trained_on():
         assert bool(re.search(r"timer-xl \d", choice)) == bool(known)
 
 
-def test_a_network_that_leads_and_is_still_learning_goes_on_and_gains(training_pays):
+def test_a_network_that_counts_and_is_still_learning_goes_on_and_gains(training_pays):
     a, b = np.random.default_rng(0).normal(size=(2, 100, 28))  # no series alone shows what they do together
     table = stores(**{f"s{n:02}": 20 + 3 * np.sign(a[n]) * b[n] for n in range(100)}).assign(a=a.ravel(), b=b.ravel())
     training = {"validation": 2, "learning_rate": 0.01}

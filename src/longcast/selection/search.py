@@ -29,7 +29,7 @@ from longcast.training.settings import Training
 
 log = logging.getLogger("longcast")
 WORTH_A_REFIT = 0.15  # of the data, held out
-LEADING, STILL_LEARNING = 0.35, 0.7  # a share of the blend; and of its steps, after which a network was at its best
+WEIGHTY, STILL_LEARNING = 0.25, 0.7  # a share of the blend; and of its steps, after which a network was at its best
 
 
 class Chosen(NamedTuple):
@@ -75,14 +75,16 @@ class Search:
             each.append(self._forecast(member, holdout))  # now, so that the next share of time allows for it
         kept, chosen = self._blended(config, offered, members, holdout, np.stack(each))
 
-        # Members come heaviest first, so this is the best of the networks.
-        best = next((index for index in kept if len(outcomes[index].history)), None)
+        # Members come heaviest first, so the best network is the first.
+        shares = dict(zip(kept, chosen.ensemble.blend.shares, strict=True))
+        networks = [index for index in kept if len(outcomes[index].history)]
+        promising = [index for index in networks if shares[index] > WEIGHTY and _still_learning(outcomes[index])]
+        best = next(iter(promising or networks), None)
         outcome, choice = Outcome() if best is None else outcomes[best], chosen.outcome.choice
-        if best is not None and may_refit:
-            promising = chosen.ensemble.blend.shares[kept.index(best)] > LEADING and _still_learning(outcome)
-            if steps := len(outcome.history) if promising else len(outcome.history) // 3 * missed_much:
-                chosen.ensemble.refit = self._refitted(members[best], steps, budget.share(1))
-                choice += " The best network then went on learning, from the held-out data too."
+        steps = len(outcome.history) if promising else len(outcome.history) // 3 * missed_much
+        if best is not None and may_refit and steps:
+            chosen.ensemble.refit = self._refitted(members[best], steps, budget.share(1))
+            choice += f" Then {offered[best].label} went on learning, from the held-out data too."
         # Stopping early and blending are the remedies for the other findings, and both have been applied.
         findings = [finding for finding in outcome.findings if finding.kind == "divergence"]
         return chosen._replace(outcome=replace(outcome, findings=findings, choice=choice))
