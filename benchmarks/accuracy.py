@@ -1,7 +1,7 @@
 """Default settings on the ten tasks, beside Chronos-2 and seasonal naive.
 
-With --peer 1, Chronos-2's own pipeline is run and timed too, in fp32 and with cross-learning. Otherwise its scores come
-from tasks.toml. For times, give --processes 1.
+With --peer 1, Chronos-2's own pipeline is run and timed too, in fp32 and with cross-learning. Its score is the better of
+that and the one in tasks.toml. For times, give --processes 1.
 """
 
 import numpy as np
@@ -42,7 +42,8 @@ def run(task):
     if given.peer:
         pipeline(given.weights, given.device)  # loading it is not timed
         scores, forecasting = forecasts(task, lambda *tables: chronos(task, *tables))
-        peers["chronos_2"], row = scores["wql"], {"Chronos-2 wql": scores["wql"], "Chronos-2 s": forecasting}
+        peers["chronos_2"] = min(peers["chronos_2"], scores["wql"])
+        row = {"Chronos-2 wql": scores["wql"], "Chronos-2 s": forecasting}
     forecaster, fitting = timed(lambda: task.fit(model_of(given), seed=given.seed, device=device_of(given)))
     scores, forecasting = forecasts(task, lambda *tables: task.predict(forecaster, *tables))
     ratios = {f"over {peer}": scores["wql"] / loss for peer, loss in peers.items()}
