@@ -1,7 +1,7 @@
 """Default settings on the ten tasks, beside Chronos-2 and seasonal naive.
 
-With --peer 1, Chronos-2's own pipeline is run and timed too, in fp32 and with cross-learning. Its score is the better of
-that and the one in tasks.toml. For times, give --processes 1.
+With --peer 1, Chronos-2's own pipeline is run and timed too, in fp32 and with cross-learning. Its score is the better
+of that and the one in tasks.toml. For times, give --processes 1.
 """
 
 import numpy as np

@@ -26,7 +26,8 @@ for (name, colour), score, seconds in zip(MODELS.items(), figures[::2], figures[
     ax.annotate(label, (seconds / 60, score), (0, 10), textcoords="offset points", ha="center", color=colour)
 for name, score in UNTIMED.items():
     ax.axhline(score, color=PUBLISHED, linestyle=":", linewidth=1)
-    ax.text(0.01, score + 0.005, f"{name}: {score:.3f} (not timed)", color=PUBLISHED, transform=ax.get_yaxis_transform())
+    label = f"{name}: {score:.3f} (not timed)"
+    ax.text(0.01, score + 0.005, label, color=PUBLISHED, transform=ax.get_yaxis_transform())
 ax.set(xscale="log", xlim=(0.5, 110), ylim=(0.9, 1.34))
 ax.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], map(str, ticks))
 ax.set_xlabel("Minutes of one processor core, for all fits and forecasts")
