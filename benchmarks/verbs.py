@@ -19,6 +19,7 @@ from shapes import HORIZON, SHAPES, generated, measured, shown
 import longcast as lc
 import longcast.selection.ensemble
 from longcast.data.config import CONFIGS
+from longcast.online.expecting import STRIDE
 from longcast.tables import write
 
 given = arguments(__doc__, parts=["shapes", "models", "questions", "growth", "chronos"], steps=50)
@@ -29,12 +30,15 @@ FILE, MODEL = Path(folder.name, "table.csv"), Path(folder.name, "model")
 
 
 def streamed(forecaster, table):
-    """A stream that is past its first two updates, which are dearer; and new rows for each of three more."""
-    last = table.ds.iloc[-5:]
-    stream, arrivals = forecaster.stream(table[table.ds < last.min()]), (table[table.ds == time] for time in last)
-    for _ in range(2):
-        stream.update(next(arrivals)).predict()
-    return stream, iter(list(arrivals))
+    """A stream past its first two updates, which are dearer; and the rows of three more rounds of updates.
+
+    A round is as long as the wait between the forecasts that surprises need, so every round costs the same.
+    """
+    last = table.ds.iloc[-2 - 3 * STRIDE :]
+    stream, arrivals = forecaster.stream(table[table.ds < last.min()]), [table[table.ds == time] for time in last]
+    for rows in arrivals[:2]:
+        stream.update(rows).predict()
+    return stream, (arrivals[start : start + STRIDE] for start in range(2, len(arrivals), STRIDE))
 
 
 def ours(model, table, roles, windows=3, lookback=None, **training):
@@ -45,8 +49,8 @@ def ours(model, table, roles, windows=3, lookback=None, **training):
     yield "predict", lambda: forecaster.predict(table).to_pandas()
     yield "backtest", lambda: forecaster.backtest(table, windows, in_sample=True).to_pandas()
     yield "explain", lambda: forecaster.explain(table).importance
-    stream, arrivals = streamed(forecaster, table)
-    yield "stream", lambda: stream.update(next(arrivals)).predict().to_pandas()
+    stream, rounds = streamed(forecaster, table)
+    yield "stream", lambda: [len(stream.update(rows).predict().to_pandas()) for rows in next(rounds)]
     yield "save and load", lambda: (forecaster.save(MODEL), lc.load(MODEL))
 
 
@@ -75,7 +79,7 @@ def theirs(table, roles):
     yield "fit", lambda: peer.fit(table)
     yield "predict", lambda: peer.predict(table)
     yield "backtest", lambda: peer.cross_validation(table, n_windows=3, step_size=HORIZON, use_fitted=True)
-    yield "stream", lambda: peer.predict(recent)
+    yield "stream", lambda: [len(peer.predict(recent)) for _ in range(STRIDE)]
     yield "save and load", lambda: (peer.save(saved, save_dataset=False, overwrite=True), NeuralForecast.load(saved))
 
 
@@ -94,8 +98,8 @@ def asked(table, roles):
     yield "report", lambda: forecast.report(FILE.with_name("next.html"))
     calendar = {"start": end - pd.Timedelta(hours=30), "stride": "12h", "in_sample": True}
     yield "backtest by the calendar", lambda: forecaster.backtest(table, **calendar).metrics
-    stream, arrivals = streamed(forecaster, table)
-    yield "a stream's update and `surprises`", lambda: stream.update(next(arrivals)).surprises
+    stream, rounds = streamed(forecaster, table)
+    yield "six updates of a stream, and `surprises`", lambda: [stream.update(rows).surprises for rows in next(rounds)]
     reconciling = lc.Forecaster("timer-xl", hierarchy=[["region"], []], **settings)
     yield "fit with a `hierarchy`", lambda: reconciling.fit(table)
     yield "predict with a `hierarchy`", lambda: reconciling.predict(table).to_pandas()
