@@ -160,7 +160,9 @@ def test_a_period_under_way_has_its_readings_or_is_refused(tmp_path):
     [
         ({"paths": {"count": 100_000}}, 413, "2,800,000 rows"),
         ({"horizon": "3MS"}, 413, "10 times the model's"),
-        ({"total": {"over": "5000YS"}}, 413, "total.over is longer"),
+        ({"total": {"over": 2_000_000}}, 413, "total.over is longer"),
+        ({"total": {"over": "5000YS"}}, 422, "longer than a century"),
+        ({"horizon": "5000YS"}, 422, "longer than a century"),
         ({"total": {"over": "h"}}, 422, "shorter than one"),
         ({"total": {"by": ["colour"]}}, 422, "'colour'"),
         ({"peak": {"during": "D"}}, 422, "peak.during"),

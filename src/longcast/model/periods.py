@@ -43,7 +43,7 @@ class Period:
                 "or 'YS'."
             ) from None
         if _length(offset) > LONGEST:
-            raise LongcastError(f"over={over!r} is longer than a century. For one period, give 'horizon'.")
+            raise LongcastError(f"The period {over!r} is longer than a century. Give a shorter one.")
         if grid and grid.clock == "steps":
             raise LongcastError(f"over={over!r} needs dates, and this table counts time in integers. Give steps.")
         if grid and not grid.irregular and _length(offset) < 0.99 * grid.duration:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from longcast.data.grid import DAY, Grid
+from longcast.data.grid import Grid
 from longcast.data.timeline import joined
 from longcast.ingest.periods import most_steps
 from longcast.model.fitted import Fitted
@@ -17,7 +17,7 @@ from longcast.tables import find_column
 
 MOST_HORIZONS = 10  # times the model's own
 MOST_ROWS, MOST_VALUES = 2_000_000, 20_000_000  # of one table in an answer
-MOST_PERIOD_STEPS, MOST_YEARS = 1_000_000, 100
+MOST_PERIOD_STEPS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Sizes:
 def _check_period(name: str, over: Over | None, grid: Grid) -> None:
     period = Period() if over is None else Period.of(over)
     steps = period.steps or period.length / (grid.duration or math.inf)
-    if steps > MOST_PERIOD_STEPS or period.length > MOST_YEARS * 366 * DAY:
-        raise Refused(413, f"{name} is longer than {MOST_PERIOD_STEPS:,} steps or {MOST_YEARS} years. Shorten it.")
+    if steps > MOST_PERIOD_STEPS:
+        raise Refused(413, f"{name} is longer than {MOST_PERIOD_STEPS:,} steps. Shorten it.")
 
 
 def _check_table(name: str, rows: int, levels: int) -> None:
