@@ -83,7 +83,7 @@ GROUPS: dict[str, dict[str, tuple[Any, str]]] = {
             list[str],
             "A model for auto to download and try too: chronos-3, a folder or a hub name. Alone: Chronos-2.",
         ),
-        "pretrained_budget": (int, "The held-out forecasts of each series that those may make; 16 by default."),
+        "pretrained_budget": (int, "The held-out forecasts of each series that those may make; up to 16 by default."),
         "weights": (str, "A folder or hub name that holds a Chronos model's weights; or a file of timer-xl-zero's."),
         "revision": (str, "The commit, tag or branch of those weights on the hub."),
         "cross_learning": (bool, "Whether a Chronos model lets series read each other; it does by default."),
