@@ -18,7 +18,7 @@ from longcast.evaluation.folds import Cutoffs, Extent
 from longcast.explain.explanation import write_report
 from longcast.ingest.as_of import longest_delay, stated_tick
 from longcast.ingest.future import Need, Outlook, check_all_issued, check_issued, outlook_of
-from longcast.ingest.left_out import NO_VALUES, NO_WINDOW, listed, together, without_history
+from longcast.ingest.left_out import NO_VALUES, NO_WINDOW, if_any, listed, without_history
 from longcast.ingest.periods import most_steps, steps_in
 from longcast.ingest.schema import Schema
 from longcast.ingest.source import Layout, Source
@@ -52,7 +52,7 @@ class Engine:
     def to_last_row(self) -> bool:
         """Whether all rows are history, since the future table has the known inputs ahead."""
         future = self.source.future
-        return future is not None and (not future.issued or all(map(future.has, future.layout.roles.known)))
+        return future is not None and future.has_every_input
 
     def fit(
         self, model: ModelConfig, request: Request, stops: np.ndarray | None = None, *, to_predict: bool = False
@@ -139,7 +139,7 @@ class Engine:
         if empty.any():
             result.hide(empty.T[result.origins.series, None])
             left_out = listed(result.panel.timeline, result.targets, empty, NO_VALUES), *left_out
-        omitted = together(left_out) if any(part is not None for part in left_out) else None
+        omitted = if_any(left_out)
         static, history = partial(static_columns, self.source), partial(all_readings, self.source)
         return replace(result, omitted=omitted, reporter=partial(self.report, fitted), static=static, history=history)
 

@@ -49,6 +49,11 @@ def together(parts: Sequence[pd.DataFrame | None]) -> pd.DataFrame:
     return whole.drop_duplicates(whole.columns[:-1], ignore_index=True)
 
 
+def if_any(parts: Sequence[pd.DataFrame | None]) -> pd.DataFrame | None:
+    """`together`; or None if no part is a table, as for a whole forecast."""
+    return together(parts) if any(part is not None for part in parts) else None
+
+
 def in_both(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     """Those that both leave out."""
     return one[labels(one.iloc[:, :-1]).isin(labels(other.iloc[:, :-1]))].reset_index(drop=True)

@@ -66,6 +66,11 @@ class Future(Source):
         return f"The future table runs from {first} to {last}{issues}."
 
     @property
+    def has_every_input(self) -> bool:
+        """Whether the history needs no rows ahead. A table of issues may leave some known inputs to those."""
+        return not self.issued or all(map(self.has, self.layout.roles.known))
+
+    @property
     def _remedy_for_repeats(self) -> str:
         if not self.names_series:
             remedy = "If they are for different series, add the id or static column that tells them apart."

@@ -9,7 +9,7 @@ from longcast.data.timeline import labels
 from longcast.errors import LongcastError
 from longcast.ingest.as_of import stated_tick
 from longcast.ingest.future import Need, outlook_from
-from longcast.ingest.left_out import NO_VALUES, listed, together, without_history
+from longcast.ingest.left_out import NO_VALUES, if_any, listed, without_history
 from longcast.ingest.starts import Ends
 from longcast.ingest.supply import Future, naming_the_future_table
 from longcast.model.fitted import Fitted
@@ -46,8 +46,7 @@ def forecast_from(fitted: Fitted, history: History, future: Future | None, need:
         empty = panel.moments(panel.ends)[0] == 0
         forecast.hide(empty[forecast.origins.series, None])
         left_out.insert(0, listed(panel.timeline, targets, empty.T, NO_VALUES))
-    omitted = together(left_out) if any(part is not None for part in left_out) else None
-    return replace(forecast, omitted=omitted, history=history.panel)
+    return replace(forecast, omitted=if_any(left_out), history=history.panel)
 
 
 def only(forecast: Forecast, chosen: list[str]) -> Forecast:
@@ -65,7 +64,7 @@ def _ends(history: History, future: Future | None) -> Ends:
     layout = history.schema.layout
     counts = [(track.unread(history.targets), track.end, len(track.values)) for track in history.tracks.values()]
     unread, read, rows = np.array(counts).T
-    has_inputs = future is not None and (not future.issued or all(map(future.has, layout.roles.known)))
+    has_inputs = future is not None and future.has_every_input
     to_last_row = has_inputs and not layout.aggregate  # whose last step may be unfinished
     return Ends(history.timeline, unread, read, rows if to_last_row else read, rows)
 
